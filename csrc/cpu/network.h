@@ -1,0 +1,238 @@
+// Runs a chain of layers down an image a strip at a time. Each layer keeps only the rows that
+// later layers still need, so nothing is computed twice and memory does not grow with the height.
+//
+// Threads own panes, which are whole frames or bands of columns, in memory of their own: where
+// cores share no cache, even prefetching past a band's edge costs a third of the speed.
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "cpu/device.h"
+#include "cpu/winograd.h"
+
+namespace pydenoise::PD_TARGET {
+
+class Network {
+ public:
+  Network(const Device& device, Shape frames, const Layer* layers, Index count)
+      : device_(device), frames_(frames), layers_(layers), count_(count), rings_(count) {
+    const Index threads = device.threads(), tiles = ceil_div(frames.width, kCoarsestTile);
+    group_ = least(frames.planes, most<Index>(threads * 2 * kStripPixels / frames.pixels(), 1));
+    const Index span = ceil_div(tiles, threads / std::gcd(group_, threads)) * kCoarsestTile;
+    bands_ = ceil_div(frames.width, span);
+    strip_ = ceil_div(kStripPixels, span * kCoarsestTile) * kCoarsestTile / 2;
+    if (group_ > 1) strip_ = frames.height;
+
+    Ring ring{frames.height, frames.width, span};
+    for (Index l = 0; l + 1 < count; ++l) {
+      for (Index* side : {&ring.height, &ring.width, &ring.span}) {
+        if (layers[l].kind == Layer::kRead || layers[l].kind == Layer::kDown) *side /= 2;
+        if (layers[l].kind == Layer::kUp) *side *= 2;
+      }
+      ring.channels = layers[l].outputs;
+      rings_[layers[l].target] = ring;
+      widest_ = most(widest_, ring.channels);
+    }
+    schedule([&](Index l, const std::vector<Index>& done, Index until) {
+      Index& rows = rings_[layers_[l].target].rows;
+      rows = most(rows, until - oldest_needed(layers_[l].target, done));
+    });
+  }
+
+  Index run(const float* input, const float* frame_bias, float* output, void* scratch) {
+    Arena arena(scratch);
+    Index longest = 0;
+    for (Ring& ring : rings_) {
+      ring.data = arena.take<float>(group_ * bands_ * ring.rows * ring.pitch());
+      longest = most(longest, ring.pitch());
+    }
+    zeros_ = arena.take<float>(longest);
+    scratch_ = arena.take<float>(device_.threads() * Winograd::scratch_floats(widest_));
+    if (!scratch) return arena.used();
+
+    std::memset(zeros_, 0, longest * sizeof(float));
+    device_.parallel(group_ * bands_, 1, [&](Index pane) {
+      for (const Ring& ring : rings_) clear_margins(ring, pane);
+    });
+    for (Index first = 0; first < frames_.planes; first += group_) {
+      input_ = input + first * layers_[0].inputs * frames_.pixels();
+      output_ = output + first * layers_[count_ - 1].outputs * frames_.pixels();
+      frame_bias_ = frame_bias ? frame_bias + first * layers_[1].outputs : nullptr;
+      const Index panes = least(group_, frames_.planes - first) * bands_;
+      schedule([&](Index l, const std::vector<Index>& done, Index until) {
+        const Index tasks = least<Index>(device_.threads(), panes);
+        device_.parallel(tasks, 1, [&](Index task) {
+          advance(l, task, task * panes / tasks, (task + 1) * panes / tasks, done[l], until);
+        });
+      });
+    }
+    return 0;
+  }
+
+ private:
+  static constexpr Index kStripPixels = 1 << 14;  // for each thread: about what its L2 holds
+  static constexpr Index kCoarsestTile = 32;      // in pixels of the input
+
+  // Each pane's latest rows of one feature map, with a margin for the convolutions.
+  struct Ring {
+    Index height = 0, width = 0, span = 0, channels = 0, rows = 0;
+    float* data = nullptr;
+
+    Index pitch() const { return (span + 2) * channels; }
+    float* at(Index pane, Index y, Index x = 0) const {
+      return data + (pane * rows + y % rows) * pitch() + (x + 1) * channels;
+    }
+  };
+
+  Index columns(const Ring& ring, Index pane) const {
+    return least(ring.span, ring.width - pane % bands_ * ring.span);
+  }
+
+  // Calls step(layer, rows done by each layer, rows that this one can now reach) to the end.
+  template <class Step>
+  void schedule(Step step) const {
+    std::vector<Index> done(count_, 0);
+    while (done.back() < frames_.height / 2) {
+      for (Index l = 0; l < count_; ++l) {
+        const Index height = rings_[layers_[l].target].height, kind = layers_[l].kind;
+        Index until = l == 0 ? least(done[0] + strip_, height) : done[l - 1];
+        if (kind == Layer::kDown) until /= 2;
+        if (kind == Layer::kUp) until *= 2;
+        if (kind == Layer::kConvolve && until < height) until = (until - 1) / 4 * 4;
+        if (until <= done[l]) continue;
+        step(l, done, until);
+        done[l] = until;
+      }
+    }
+  }
+
+  Index oldest_needed(Index ring, const std::vector<Index>& done) const {
+    Index oldest = rings_[ring].height;
+    for (Index l = 1; l < count_; ++l) {
+      if (layers_[l - 1].target != ring) continue;
+      const Index kind = layers_[l].kind, row = done[l];
+      oldest = least(oldest, kind == Layer::kDown ? 2 * row
+                             : kind == Layer::kUp ? row / 2
+                                                  : most<Index>(row - 1, 0));
+    }
+    return oldest;
+  }
+
+  void advance(Index l, Index task, Index begin, Index end, Index top, Index bottom) const {
+    const Layer& layer = layers_[l];
+    const Ring &source = rings_[layers_[most<Index>(l - 1, 0)].target],
+               &target = rings_[layer.target];
+    Winograd winograd(layer, scratch_ + task * Winograd::scratch_floats(widest_));
+    for (Index pane = begin; pane < end; ++pane) {
+      const Block block{pane, top, bottom, 0, columns(target, pane)};
+      if (layer.kind == Layer::kRead) read(layer, target, block);
+      if (layer.kind == Layer::kWrite) write(layer, target, block);
+      if (layer.kind == Layer::kDown) descend(layer, source, target, block);
+      if (layer.kind == Layer::kUp) ascend(layer, source, target, block);
+      if (layer.kind == Layer::kConvolve) {
+        const bool own = l == 1 && frame_bias_;
+        const float* bias = own ? frame_bias_ + pane / bands_ * layer.outputs : layer.bias;
+        borrow_margins(source, block);
+        convolve(winograd, bias, source, target, block);
+      }
+    }
+    winograd.flush();
+  }
+
+  void clear_margins(const Ring& ring, Index pane) const {
+    const Index width = columns(ring, pane), pixel = ring.channels * sizeof(float);
+    for (Index y = 0; y < ring.rows; ++y) {
+      std::memset(ring.at(pane, y, -1), 0, pixel);
+      std::memset(ring.at(pane, y, width), 0, (ceil_div(width, 4) * 4 + 1 - width) * pixel);
+    }
+  }
+
+  void borrow_margins(const Ring& ring, Block block) const {
+    const Index pane = block.plane, band = pane % bands_, pixel = ring.channels * sizeof(float);
+    for (Index y = most<Index>(block.top - 1, 0); y <= least(block.bottom, ring.height - 1); ++y) {
+      if (band > 0) std::memcpy(ring.at(pane, y, -1), ring.at(pane - 1, y, ring.span - 1), pixel);
+      if (band + 1 < bands_) std::memcpy(ring.at(pane, y, ring.span), ring.at(pane + 1, y), pixel);
+    }
+  }
+
+  // Calls move(offset in the planes, place in the ring) for each pair of pixels that a 2x2 pixel
+  // shuffle keeps together.
+  template <class Move>
+  PD_INLINE void shuffle(Index planes, const Ring& ring, Block block, Move move) const {
+    const Index channels = ring.channels, frame = block.plane / bands_;
+    for (Index y = block.top; y < block.bottom; ++y) {
+      float* row = ring.at(block.plane, y);
+      for (Index pair = 0; pair < 2 * planes; ++pair) {
+        const Index line = (frame * planes + pair / 2) * frames_.height + 2 * y + pair % 2;
+        const Index start = line * frames_.width + block.plane % bands_ * 2 * ring.span;
+        for (Index x = 0; x < block.right; ++x) move(start + 2 * x, row + x * channels + 2 * pair);
+      }
+    }
+  }
+
+  void read(const Layer& layer, const Ring& ring, Block block) const {
+    shuffle(layer.inputs, ring, block,
+            [from = input_](Index i, float* to) { std::memcpy(to, from + i, 2 * sizeof(float)); });
+  }
+
+  void write(const Layer& layer, const Ring& ring, Block block) const {
+    shuffle(layer.outputs, ring, block,
+            [to = output_](Index i, float* from) { std::memcpy(to + i, from, 2 * sizeof(float)); });
+  }
+
+  void convolve(Winograd& winograd, const float* bias, const Ring& source, const Ring& target,
+                Block block) const {
+    for (Index y = block.top; y < block.bottom; y += 4) {
+      const float* from[6];
+      float* to[4];
+      for (int i = 0; i < 6; ++i) {
+        const bool inside = y + i >= 1 && y + i <= source.height;
+        from[i] = inside ? source.at(block.plane, y + i - 1, -1) : zeros_;
+      }
+      for (int i = 0; i < 4; ++i) to[i] = target.at(block.plane, y + i);
+      for (Index x = 0; x < block.right; x += 4) {
+        Tile& tile = winograd.next();
+        for (int i = 0; i < 6; ++i) tile.source[i] = from[i] + x * source.channels;
+        for (int i = 0; i < 4; ++i) {
+          tile.target[i] = y + i < block.bottom ? to[i] + x * target.channels : nullptr;
+        }
+        tile.bias = bias;
+        tile.columns = block.right - x;
+        winograd.add();
+      }
+    }
+  }
+
+  // In channels-last order, a row of a strided 2x2 convolution is two matrix products.
+  static void descend(const Layer& layer, const Ring& source, const Ring& target, Block block) {
+    const Index depth = 2 * layer.inputs;
+    for (Index y = 2 * block.top; y < 2 * block.bottom; ++y) {
+      multiply<float>({source.at(block.plane, y), depth},
+                      {layer.weights + y % 2 * depth * layer.outputs, layer.outputs},
+                      {target.at(block.plane, y / 2), layer.outputs}, block.right, depth,
+                      layer.outputs, y % 2, {source.at(block.plane, y + 1), block.right * depth});
+    }
+  }
+
+  static void ascend(const Layer& layer, const Ring& source, const Ring& target, Block block) {
+    const Index width = 2 * layer.outputs;
+    for (Index y = block.top; y < block.bottom; ++y) {
+      multiply<float>({source.at(block.plane, y / 2), layer.inputs},
+                      {layer.weights + y % 2 * layer.inputs * width, width},
+                      {target.at(block.plane, y), width}, block.right / 2, layer.inputs, width,
+                      true, {target.at(block.plane, y + 1), block.right * layer.outputs});
+    }
+  }
+
+  const Device& device_;
+  const Shape frames_;
+  const Layer* layers_;
+  const Index count_;
+  std::vector<Ring> rings_;
+  Index group_, bands_, strip_, widest_ = 0;
+  const float *input_, *frame_bias_;
+  float *output_, *zeros_, *scratch_;
+};
+
+}  // namespace pydenoise::PD_TARGET

@@ -1,0 +1,225 @@
+// The passes before and after each network, fused. pydenoise/nn/features.py defines and explains
+// them. Here `shape` counts frames, and an image has `channels` planes in each.
+#pragma once
+
+#include "kernels/em.h"
+#include "kernels/logistic.h"
+#include "kernels/median.h"
+#include "kernels/stencil.h"
+
+namespace pydenoise::PD_TARGET {
+
+constexpr double kLeastSigma = 1e-6, kLeastVarianceFactor = 0.15;
+
+template <class T>
+PD_INLINE Vec<T> clamp(Vec<T> x, T reach) {
+  return least(most(x, splat(-reach)), splat(reach));
+}
+
+template <class T>
+PD_INLINE Vec<T> squash(Vec<T> x) {
+  const Vec<T> size = least(magnitude(x) / 8, splat(T(4096)));
+  const Vec<T> squashed = 4 * logarithm(size + root(size * size + 1));
+  return x < 0 ? -squashed : squashed;
+}
+
+// Exact at both ends, however far apart they are.
+template <class T>
+PD_INLINE Vec<T> blend(Vec<T> from, Vec<T> to, Vec<T> share) {
+  return share < T(0.5) ? from + share * (to - from) : to - (1 - share) * (to - from);
+}
+
+template <class T>
+PD_INLINE Vec<T> variance_factor(Vec<T> offset, T slope) {
+  return most(1 + slope * offset, splat(T(kLeastVarianceFactor)));
+}
+
+// Bilinear interpolation of 4x4 cells.
+template <class T>
+PD_INLINE Vec<T> enlarge(At<T> at, const T* cells) {
+  const Index height = at.height / 4, width = at.width / 4;
+  const Vec<T> phase = at.phase(4), across = (phase < 2 ? phase + T(2.5) : phase - T(1.5)) / 4;
+  Vec<T> rows[2];
+  PD_UNROLL for (int i = 0; i < 2; ++i) {
+    const Index y = fold<Border::replicate, Index>((at.y + 4 * i - 2) >> 2, height - 1);
+    const T* row = cells + (at.plane * height + y) * width;
+    const Vec<T> left = at.get_coarser(row, width, 2, -2);
+    rows[i] = left + across * (at.get_coarser(row, width, 2, 2) - left);
+  }
+  return rows[0] + (T((at.y + 2) & 3) + T(0.5)) / 4 * (rows[1] - rows[0]);
+}
+
+template <int reach, class T>
+PD_INLINE Vec<T> box_mean(At<T> at, const T* image) {
+  Vec<T> total{};
+  for (int y = -reach; y <= reach; ++y) {
+    PD_UNROLL for (int x = -reach; x <= reach; ++x) total += at.get(image, y, x);
+  }
+  return total / T((2 * reach + 1) * (2 * reach + 1));
+}
+
+// From half resolution to cells: their means' local median, blurred.
+template <class T>
+void robust_cells(const Device& device, Shape half, const T* image, T* spare, T* cells) {
+  sum_cells(device, half, image, T(0.25), cells);
+  separable_median(device, halved(half), cells, spare);
+  device.each<T>(halved(half), PD_LAMBDA(At<T> at) { at.put(cells, box_mean<1>(at, spare)); });
+}
+
+template <class T>
+Index survey(const Device& device, Shape shape, const T* image, T* median, T* background, T* swell,
+             void* scratch) {
+  Arena arena(scratch);
+  T* half = arena.take<T>(halved(shape).size());
+  if (!scratch) return arena.used();
+
+  separable_median(device, shape, image, median);
+  sum_cells(device, shape, median, T(0.25), half);
+  robust_cells(device, halved(shape), half, swell, background);
+  device.each<T>(
+      halved(halved(shape)),
+      PD_LAMBDA(At<T> at) { at.put(swell, at.get(background) - box_mean<3>(at, background)); });
+  return 0;
+}
+
+template <class T>
+Index local_scale(const Device& device, Shape shape, Index channels, const T* image,
+                  const T* median, T* scale, void* scratch) {
+  const Shape half = halved(shape);
+  Arena arena(scratch);
+  T *rough = arena.take<T>(half.size()), *typical = arena.take<T>(half.size());
+  T* cells = arena.take<T>(halved(half).size());
+  if (!scratch) return arena.used();
+
+  device.each<T>(
+      half, PD_LAMBDA(At<T> at) {
+        Vec<T> total{};
+        for (Index c = 0; c < channels; ++c) {
+          Vec<T> checker[2];
+          PD_UNROLL for (int x = 0; x < 2; ++x) {
+            PD_UNROLL for (int y = 0; y < 2; ++y) {
+              const Index row =
+                  ((at.plane * channels + c) * shape.height + 2 * at.y + y) * shape.width;
+              const Vec<T> value = at.get_finer(image + row, shape.width, x);
+              total += magnitude(value - at.get_finer(median + row, shape.width, x));
+              checker[x] = y == 0 ? value : checker[x] - value;
+            }
+          }
+          total += magnitude(checker[0] - checker[1]);
+        }
+        at.put(rough, total / T(4 * channels));
+      });
+  separable_median(device, half, rough, typical);
+  robust_cells(device, half, typical, rough, cells);
+  device.each<T>(
+      shape, PD_LAMBDA(At<T> at) { at.put(scale, enlarge(at, cells) + T(kLeastSigma)); });
+  return 0;
+}
+
+// One channel of one frame, and its planes among the `kinds` that a network reads or writes.
+template <class T>
+struct Channel : At<T> {
+  Index first, channels;
+
+  PD_INLINE Channel(At<T> frame, Index channel, Index count, Index kinds)
+      : At<T>(frame.in(frame.plane * count + channel)),
+        first(frame.plane * count * kinds + channel),
+        channels(count) {}
+
+  PD_INLINE At<T> kind(int k) const { return this->in(first + k * channels); }
+
+  PD_INLINE Vec<T> clipped(Vec<T> value, const T* limits) const {
+    const Vec<T> one = splat(T(1)), zero{};
+    const T* mine = limits + 2 * this->plane;
+    return (value == mine[1] ? one : zero) - (value == mine[0] ? one : zero);
+  }
+};
+
+template <class T>
+void image_planes(const Device& device, Shape shape, Index channels, const T* image,
+                  const T* median, const T* background, const T* swell, const T* scale,
+                  const T* limits, T* planes) {
+  device.each<T>(
+      shape, PD_LAMBDA(At<T> frame) {
+        const Vec<T> per_unit = 1 / frame.get(scale);
+        for (Index c = 0; c < channels; ++c) {
+          const Channel<T> at(frame, c, channels, limits ? 4 : 3);
+          const Vec<T> value = at.get(image);
+          at.kind(0).put(planes, squash<T>((value - at.get(median)) * per_unit));
+          at.kind(1).put(planes, squash<T>((value - enlarge<T>(at, background)) * per_unit));
+          at.kind(2).put(planes, squash<T>(4 * enlarge<T>(at, swell) * per_unit));
+          if (limits) at.kind(3).put(planes, at.clipped(value, limits));
+        }
+      });
+}
+
+template <class T>
+void pilot_result(const Device& device, Shape shape, Index channels, const T* image,
+                  const T* median, const T* scale, const T* answer, T* estimate, T* doubt) {
+  device.each<T>(
+      shape, PD_LAMBDA(At<T> frame) {
+        const Vec<T> unit = frame.get(scale);
+        for (Index c = 0; c < channels; ++c) {
+          const Channel<T> at(frame, c, channels, 3);
+          const Vec<T> gate = sigmoid<T>(at.kind(0).get(answer));
+          at.put(estimate,
+                 blend<T>(at.get(median), at.get(image), gate) + unit * at.kind(1).get(answer));
+          at.put(doubt, unit * exponential(clamp(at.kind(2).get(answer) - 1, T(8))));
+        }
+      });
+}
+
+template <class T, int K>
+Index refiner_planes(const Device& device, Shape shape, Index channels, const T* image,
+                     const T* background, const T* swell, const T* estimate, const T* doubt,
+                     const T* ratios, const T* variances, const T* level, const T* slope,
+                     const T* sigma, const T* limits, T* planes, T* units, void* scratch) {
+  Arena arena(scratch);
+  auto* mixtures = arena.take<Mixture<T, K>>(shape.planes * channels);
+  if (!scratch) return arena.used();
+
+  set_mixtures(device, shape.planes * channels, ratios, variances, mixtures);
+  device.each<T>(
+      shape, PD_LAMBDA(At<T> frame) {
+        Vec<T> variance{};
+        for (Index p = frame.plane * channels; p < (frame.plane + 1) * channels; ++p) {
+          variance +=
+              sigma[p] * sigma[p] * variance_factor(frame.in(p).get(estimate) - level[p], slope[p]);
+        }
+        const Vec<T> unit = root(variance / T(channels)), per_unit = 1 / unit;
+        frame.put(units, unit);
+        for (Index c = 0; c < channels; ++c) {
+          const Channel<T> at(frame, c, channels, 6);
+          const Vec<T> value = at.get(image), guess = at.get(estimate), error = at.get(doubt);
+          const Vec<T> residual = value - guess;
+          const Vec<T> relief = 1 / variance_factor(guess - level[at.plane], slope[at.plane]);
+          Vec<T> weights[K];
+          const Vec<T> expected = (safe_square<T>(residual) + error * error) * relief;
+          mixtures[at.plane].classify(expected, weights);
+          const Vec<T> precision = mixtures[at.plane].mean_precision(weights) * relief;
+          at.kind(0).put(planes, squash<T>((guess - enlarge<T>(at, background)) * per_unit));
+          at.kind(1).put(planes, squash<T>(residual * per_unit));
+          at.kind(2).put(planes, squash<T>(residual * precision * unit));
+          at.kind(3).put(planes, squash<T>(4 * enlarge<T>(at, swell) * per_unit));
+          at.kind(4).put(planes, (clamp(logarithm(error * per_unit), T(6)) + 1) / 2);
+          at.kind(5).put(planes, at.clipped(value, limits));
+        }
+      });
+  return 0;
+}
+
+template <class T>
+void refiner_result(const Device& device, Shape shape, Index channels, const T* image,
+                    const T* estimate, const T* units, const T* answer, T* result) {
+  device.each<T>(
+      shape, PD_LAMBDA(At<T> frame) {
+        for (Index c = 0; c < channels; ++c) {
+          const Channel<T> at(frame, c, channels, 2);
+          const Vec<T> gate = sigmoid<T>(at.kind(0).get(answer) - 3);
+          const Vec<T> correction = frame.get(units) * at.kind(1).get(answer);
+          at.put(result, blend<T>(at.get(estimate), at.get(image), gate) + correction);
+        }
+      });
+}
+
+}  // namespace pydenoise::PD_TARGET

@@ -1,0 +1,111 @@
+// The public operators, on whichever back end's device.h was included first.
+#pragma once
+
+#include "kernels/em.h"
+#include "kernels/features.h"
+#include "kernels/logistic.h"
+#include "kernels/median.h"
+#include "kernels/poisson.h"
+#include "kernels/tv.h"
+
+namespace pydenoise::PD_TARGET {
+
+namespace kernels = pydenoise::PD_TARGET;
+
+template <class T, class Interface = Operators<T>>
+class DeviceOperators : public Interface {
+ public:
+  explicit DeviceOperators(Device device) : device_(device) {}
+
+  Index solve_poisson(Shape shape, const T* a, double lambda, const T* rhs, double tolerance,
+                      Index max_iterations, T* v, T* residuals, Index* iterations,
+                      void* scratch) const override {
+    Arena arena(scratch);
+    Poisson<T> poisson(device_, {shape, a, T(lambda)}, arena);
+    if (!scratch) return arena.used();
+    poisson.prepare();
+    *iterations = poisson.solve(rhs, v, tolerance, max_iterations, residuals);
+    return 0;
+  }
+
+  void shrink(Shape shape, Index depth, const T* g, double threshold, T* result) const override {
+    kernels::shrink<T>(device_, shape, depth, g, threshold, result);
+  }
+
+  Index total_variation(Shape shape, const T* a, const T* f, double weight, double penalty,
+                        double tolerance, Index max_iterations, T* v, T* state, Index* iterations,
+                        void* scratch) const override {
+    return kernels::total_variation<T>(device_, shape, a, f, weight, penalty, tolerance,
+                                       max_iterations, v, state, iterations, scratch);
+  }
+
+  Index em_steps(Shape shape, const T* residual, Index components, Index steps, T* ratios,
+                 T* variances, T* log_likelihood, void* scratch) const override {
+    return with_components(components, [&](auto k) {
+      return kernels::em_steps<T, decltype(k)::value>(device_, shape, residual, steps, ratios,
+                                                      variances, log_likelihood, scratch);
+    });
+  }
+
+  Index classify(Shape shape, const T* residual, Index components, const T* ratios,
+                 const T* variances, T* weights, T* precision, void* scratch) const override {
+    return with_components(components, [&](auto k) {
+      return kernels::classify<T, decltype(k)::value>(device_, shape, residual, ratios, variances,
+                                                      weights, precision, scratch);
+    });
+  }
+
+  void acwmf(Shape shape, const T* image, const T* deltas, double s, T* result) const override {
+    kernels::acwmf<T>(device_, shape, image, deltas, s, result);
+  }
+
+  void activate(Shape shape, const T* input, double gain, const T* biases, double tolerance,
+                T* means, T* moved) const override {
+    kernels::activate<T>(device_, shape, input, gain, biases, tolerance, means, moved);
+  }
+
+  Index survey(Shape shape, const T* image, T* median, T* background, T* swell,
+               void* scratch) const override {
+    return kernels::survey<T>(device_, shape, image, median, background, swell, scratch);
+  }
+
+  Index local_scale(Shape shape, Index channels, const T* image, const T* median, T* scale,
+                    void* scratch) const override {
+    return kernels::local_scale<T>(device_, shape, channels, image, median, scale, scratch);
+  }
+
+  void image_planes(Shape shape, Index channels, const T* image, const T* median,
+                    const T* background, const T* swell, const T* scale, const T* limits,
+                    T* planes) const override {
+    kernels::image_planes<T>(device_, shape, channels, image, median, background, swell, scale,
+                             limits, planes);
+  }
+
+  void pilot_result(Shape shape, Index channels, const T* image, const T* median, const T* scale,
+                    const T* answer, T* estimate, T* doubt) const override {
+    kernels::pilot_result<T>(device_, shape, channels, image, median, scale, answer, estimate,
+                             doubt);
+  }
+
+  Index refiner_planes(Shape shape, Index channels, Index components, const T* image,
+                       const T* background, const T* swell, const T* estimate, const T* doubt,
+                       const T* ratios, const T* variances, const T* level, const T* slope,
+                       const T* sigma, const T* limits, T* planes, T* unit,
+                       void* scratch) const override {
+    return with_components(components, [&](auto k) {
+      return kernels::refiner_planes<T, decltype(k)::value>(
+          device_, shape, channels, image, background, swell, estimate, doubt, ratios, variances,
+          level, slope, sigma, limits, planes, unit, scratch);
+    });
+  }
+
+  void refiner_result(Shape shape, Index channels, const T* image, const T* estimate, const T* unit,
+                      const T* answer, T* result) const override {
+    kernels::refiner_result<T>(device_, shape, channels, image, estimate, unit, answer, result);
+  }
+
+ protected:
+  Device device_;
+};
+
+}  // namespace pydenoise::PD_TARGET

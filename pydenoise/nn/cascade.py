@@ -1,0 +1,103 @@
+"""The blind denoiser: a pilot CNN, an EM fit of its residual, and a refiner CNN."""
+
+from types import ModuleType
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from pydenoise.nn import features, fused
+from pydenoise.nn.features import Survey
+from pydenoise.nn.unet import Size, UNet
+from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
+from pydenoise.ops import native
+
+SAMPLE_PIXELS = 1 << 15
+
+
+class Draft(NamedTuple):
+    """The pilot's work on an image (B, C, H, W)."""
+
+    image: Tensor
+    seen: Survey
+    scale: Tensor
+    estimate: Tensor
+    doubt: Tensor  # the standard deviation of the estimate's error
+
+    def crop(self, rows: slice, columns: slice) -> "Draft":
+        """A part whose corners are multiples of the stride."""
+
+        def cut(x: Tensor) -> Tensor:
+            step = self.image.shape[2] // x.shape[2]
+            y, z = (slice(s.start // step, s.stop // step) for s in (rows, columns))
+            return x[:, :, y, z].contiguous()
+
+        return Draft(cut(self.image), Survey(*map(cut, self.seen)), *map(cut, self[2:]))
+
+
+class Cascade(nn.Module):
+    dice: Tensor
+
+    def __init__(self, channels: int, pilot: Size, refiner: Size) -> None:
+        super().__init__()
+        self.channels, self.sizes = channels, (pilot, refiner)
+        self.pilot = UNet(4 * channels, 3 * channels, pilot)
+        self.refiner = UNet(6 * channels, 2 * channels, refiner)
+        self.condition = nn.Linear(5 * channels, refiner.widths[0], bias=False)
+        # Standard normal values from the golden-ratio sequence: the same on every machine.
+        uniform = (torch.arange(1, 2 * SAMPLE_PIXELS, dtype=torch.float64, device="cpu") * 0.5 * (5**0.5 - 1)) % 1
+        self.register_buffer("dice", torch.special.ndtri(uniform).float(), persistent=False)
+
+    def draft(self, image: Tensor, limits: Tensor) -> Draft:
+        before = _passes(image)
+        seen = before.survey(image)
+        scale = before.local_scale(image, seen.median)
+        answer = self.pilot(before.image_planes(image, seen, scale, limits))
+        estimate, doubt = _passes(answer).pilot_result(image, seen.median, scale, answer)
+        return Draft(image, seen, scale, estimate, doubt)
+
+    @torch.no_grad()
+    def sample(self, draft: Draft, observed: Tensor, pixels: int = SAMPLE_PIXELS) -> Sample:
+        """About `pixels` of each frame. `observed` is the image, unpadded and NaN where ignored.
+
+        The pilot sees the pixel that it denoises, so its residual is too small. A draw from its
+        own error, added to that, has the noise's distribution.
+        """
+        height, width = observed.shape[2:]
+        step = max(height * width // pixels, 2) | 1  # odd, so as to miss no Bayer or JPEG phase
+        count = len(range(0, max(height - 1, 1), step))
+
+        def rows(x: Tensor, first: int = 0) -> Tensor:
+            chosen = x[:, :, min(first, height - 1) :: step, :width][:, :, :count]
+            return chosen.flatten(2)[..., : len(self.dice)]
+
+        intensity = rows(draft.estimate)
+        residual = rows(observed) - intensity
+        noise = residual.addcmul(rows(draft.doubt), self.dice[: residual.shape[-1]])
+        below = rows(observed, 1) - rows(draft.estimate, 1)
+        scale = rows(draft.scale).expand_as(noise)
+        return Sample(noise, intensity, scale, residual, below, residual.roll(-1, -1))
+
+    def refine(self, draft: Draft, fit: NoiseFit) -> Tensor:
+        image, seen, _, estimate, doubt = draft
+        planes, unit = _passes(estimate).refiner_planes(image, seen, estimate, doubt, fit)
+        answer = self.refiner(planes, self.condition(_summary(fit)))
+        del planes
+        return _passes(answer).refiner_result(image, estimate, unit, answer)
+
+
+def _passes(tensor: Tensor) -> ModuleType:
+    return fused if native.can_bypass_torch(tensor) else features
+
+
+def _summary(fit: NoiseFit) -> Tensor:
+    """The noise's shape, free of units and of the number of components: (B, 5C)."""
+    sigma = typical_sigma(fit.ratios, fit.variances)
+    relative = (fit.variances / sigma.square()).clamp(1e-20, 1e20)
+    parts = [
+        (fit.ratios / relative).sum(-1, keepdim=True).log().clamp(0, 3),
+        (fit.ratios * relative).sum(-1, keepdim=True).log().clamp(0, 6) / 2,
+        (sigma / sigma.mean(1, keepdim=True)).log().clamp(-2, 2),
+        2 * fit.correlation,
+    ]
+    return torch.cat(parts, -1).flatten(1)

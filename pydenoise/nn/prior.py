@@ -1,0 +1,28 @@
+"""The network that removes white Gaussian noise of a given level."""
+
+import torch
+from torch import Tensor, nn
+
+from pydenoise.nn import features, fused
+from pydenoise.nn.unet import Size, UNet
+from pydenoise.ops import native
+
+
+class Prior(nn.Module):
+    """Takes a padded image (B, channels, H, W), and σ that broadcasts to (B, 1, H, W)."""
+
+    def __init__(self, channels: int, size: Size) -> None:
+        super().__init__()
+        self.channels, self.sizes = channels, (size,)
+        self.unet = UNet(3 * channels, channels, size)
+
+    def forward(self, image: Tensor, sigma: Tensor) -> Tensor:
+        planes = self._planes(image, sigma.clamp_min(1e-30))
+        answer = self.unet(planes.to(self.unet.head.weight.dtype))
+        return torch.addcmul(image, sigma, answer.to(image.dtype))
+
+    def _planes(self, image: Tensor, sigma: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips only this exact test
+            if native.can_bypass_torch(image, sigma):
+                return fused.image_planes(image, fused.survey(image), sigma, None)
+        return features.image_planes(image, features.survey(image), sigma, None)

@@ -1,0 +1,123 @@
+"""The one network architecture: a three-level residual U-Net at half resolution."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pydenoise.ops import native
+from pydenoise.ops.network import Finish, Program
+
+STRIDE = 8  # sides must be multiples of this
+LEAST_SIDE = 24  # the features' medians need three cells
+
+# Packed weights hold addresses, so they stay out of modules, which are copied and pickled.
+_programs: WeakKeyDictionary[nn.Module, tuple[object, Program]] = WeakKeyDictionary()
+
+
+class Size(NamedTuple):
+    widths: tuple[int, int, int]  # channels at 1/2, 1/4 and 1/8 resolution; multiples of 16
+    blocks: tuple[int, int, int, int, int]  # residual blocks down the U and up again
+
+    @property
+    def reach(self) -> int:
+        """How far an output pixel can see, rounded up to the stride."""
+        convolutions = [2 * count for count in self.blocks]
+        pixels = sum(n * step for n, step in zip(convolutions, (2, 4, 8, 4, 2), strict=True))
+        return -(-(pixels + 2 * 2 + STRIDE - 1) // STRIDE) * STRIDE
+
+
+def _mirrored(length: int, device: torch.device, stride: int = STRIDE, least: int = LEAST_SIDE) -> Tensor:
+    period = max(2 * length - 2, 1)
+    place = torch.arange(max((length + stride - 1) // stride * stride, least), device=device) % period
+    return torch.minimum(place, period - place)
+
+
+def pad(image: Tensor) -> Tensor:
+    """Mirror the bottom and right edges out to sides that the networks take."""
+    rows, columns = _mirrored(image.shape[2], image.device), _mirrored(image.shape[3], image.device)
+    if rows.shape[0] > image.shape[2]:
+        image = image.index_select(2, rows)
+    if columns.shape[0] > image.shape[3]:
+        image = torch.cat([image, image.index_select(3, columns[image.shape[3] :])], 3)
+    return image
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(F.relu(self.first(x), inplace=True))
+
+
+class UNet(nn.Module):
+    """Maps planes (B, inputs, H, W) to (B, outputs, H, W). `bias` (B, width) is added early on."""
+
+    def __init__(self, inputs: int, outputs: int, size: Size) -> None:
+        super().__init__()
+        fine, middle, coarse = size.widths
+        self.head = nn.Conv2d(4 * inputs, fine, 3, padding=1)
+        self.down1 = nn.Conv2d(fine, middle, 2, 2, bias=False)
+        self.down2 = nn.Conv2d(middle, coarse, 2, 2, bias=False)
+        self.up2 = nn.ConvTranspose2d(coarse, middle, 2, 2, bias=False)
+        self.up1 = nn.ConvTranspose2d(middle, fine, 2, 2, bias=False)
+        self.tail = nn.Conv2d(fine, 4 * outputs, 3, padding=1, bias=False)
+        self.encode1, self.encode2, self.bottom, self.decode2, self.decode1 = (
+            nn.Sequential(*(Block(width) for _ in range(count)))
+            for width, count in zip((fine, middle, coarse, middle, fine), size.blocks, strict=True)
+        )
+        nn.init.zeros_(self.tail.weight)
+
+    def forward(self, planes: Tensor, bias: Tensor | None = None) -> Tensor:
+        if not torch.jit.is_scripting():
+            if planes.is_cpu and self._suits_kernel(planes):
+                frame_bias = None if bias is None else bias + self.head.bias
+                return self._cached_program()(planes, frame_bias)
+            if planes.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
+                with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
+                    return self._convolve(planes, bias)
+        return self._convolve(planes, bias)
+
+    def _convolve(self, planes: Tensor, bias: Tensor | None) -> Tensor:
+        fine = self.head(F.pixel_unshuffle(planes, 2))
+        if bias is not None:
+            fine = fine + bias[:, :, None, None].to(fine.dtype)
+        fine = self.encode1(fine)
+        middle = self.encode2(self.down1(fine))
+        middle = self.decode2(middle + self.up2(self.bottom(self.down2(middle))))
+        fine = self.decode1(fine + self.up1(middle))
+        return F.pixel_shuffle(self.tail(fine).to(planes.dtype), 2).contiguous()
+
+    def _suits_kernel(self, planes: Tensor) -> bool:
+        same = planes.dtype == self.head.weight.dtype == torch.float32 and self.head.weight.is_cpu
+        return same and native.can_bypass_torch(planes, *self.parameters())
+
+    def _cached_program(self) -> Program:
+        state = [(p.data_ptr(), 0 if p.is_inference() else p._version) for p in self.parameters()]
+        if self not in _programs or _programs[self][0] != state:
+            _programs[self] = state, self._program()
+        return _programs[self][1]
+
+    def _program(self) -> Program:
+        """The same network for the CPU kernel."""
+        program = Program(self.head.in_channels // 4)
+
+        def run(blocks: nn.Sequential, stream: int) -> int:
+            for block in blocks:
+                program.convolve(block.first, Finish.RECTIFY)
+                program.convolve(block.second, Finish.ADD, stream)
+            return stream
+
+        fine = run(self.encode1, program.convolve(self.head, Finish.STORE))
+        middle = run(self.encode2, program.down(self.down1))
+        run(self.bottom, program.down(self.down2))
+        run(self.decode2, program.up(self.up2, middle))
+        run(self.decode1, program.up(self.up1, fine))
+        program.convolve(self.tail, Finish.STORE)
+        program.finish(self.tail.out_channels // 4)
+        return program

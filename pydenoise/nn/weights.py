@@ -1,0 +1,60 @@
+"""Saving and loading networks, the shipped ones included."""
+
+import functools
+import os
+from pathlib import Path
+
+import torch
+
+from pydenoise import stored
+from pydenoise.nn.cascade import Cascade
+from pydenoise.nn.prior import Prior
+from pydenoise.nn.unet import Size
+
+Network = Cascade | Prior
+_ROLES = {"blind": Cascade, "gaussian": Prior}
+_SHIPPED = Path(__file__).parent.parent / "weights"
+
+
+def role(network: Network) -> str:
+    return "blind" if isinstance(network, Cascade) else "gaussian"
+
+
+def shipped(role: str, channels: int) -> Path:
+    return _SHIPPED / f"{role}-{'grey' if channels == 1 else 'colour'}.safetensors"
+
+
+def save(network: Network, path: str | os.PathLike[str]) -> None:
+    tensors = {name: tensor.half() for name, tensor in network.state_dict().items()}
+    details = {"role": role(network), "channels": network.channels, "sizes": network.sizes}
+    stored.save(path, "network", tensors, **details)
+
+
+@torch.inference_mode(False)
+def load(path: str | os.PathLike[str]) -> Network:
+    """A frozen network on the CPU. Loading draws no random numbers."""
+    tensors, header = stored.load(path, "network")
+    try:
+        sizes = [Size(tuple(widths), tuple(blocks)) for widths, blocks in header["sizes"]]
+        if any(w % 16 or w <= 0 for s in sizes for w in s.widths) or any(
+            sum(s.blocks) > len(tensors) for s in sizes
+        ):
+            raise ValueError("its layer sizes are impossible")
+        with torch.device("meta"):
+            network: Network = _ROLES[header["role"]](header["channels"], *sizes)
+        network.load_state_dict({name: t.float() for name, t in tensors.items()}, assign=True)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"{path} is a damaged network file") from error
+    return network.requires_grad_(False).eval()
+
+
+def shared(path: str | os.PathLike[str], device: torch.device) -> Network:
+    """One copy of a file's network for each device, until the file changes."""
+    status = os.stat(path)
+    return _cached(os.path.abspath(path), (status.st_mtime_ns, status.st_ino), device)
+
+
+@functools.lru_cache(maxsize=16)
+@torch.inference_mode(False)
+def _cached(path: str, version: object, device: torch.device) -> Network:
+    return load(path).to(device, memory_format=torch.channels_last)

@@ -1,0 +1,74 @@
+"""Convolutional networks on the CPU kernel. `Layer` in operators.h describes the table's rows."""
+
+from enum import IntEnum
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pydenoise.ops import native
+
+_READ, _CONVOLVE, _DOWN, _UP, _WRITE = range(5)
+_WINOGRAD_G = [
+    [1 / 4, 0, 0],
+    [-1 / 6, -1 / 6, -1 / 6],
+    [-1 / 6, 1 / 6, -1 / 6],
+    [1 / 24, 1 / 12, 1 / 6],
+    [1 / 24, -1 / 12, 1 / 6],
+    [0, 0, 1],
+]
+
+
+class Finish(IntEnum):
+    STORE = 0
+    RECTIFY = 1
+    ADD = 2
+
+
+class Program:
+    """A chain of layers with their weights packed once. Each method returns the map it writes."""
+
+    def __init__(self, planes: int) -> None:
+        self._rows = [[_READ, 0, 0, planes, _whole_vectors(4 * planes), 0, 0]]
+        self._tensors: list[Tensor] = []  # keeps alive what the table points to
+
+    def convolve(self, conv: nn.Conv2d, finish: Finish, target: int | None = None) -> int:
+        g = torch.tensor(_WINOGRAD_G, dtype=torch.float64, device="cpu")
+        packed = torch.einsum("ya,oiab,xb->xyio", g, conv.weight.double(), g)
+        packed = F.pad(packed, [0, _whole_vectors(conv.out_channels) - conv.out_channels])
+        return self._append(_CONVOLVE, finish, target, conv.in_channels, packed, conv.bias)
+
+    def down(self, conv: nn.Conv2d) -> int:
+        packed = conv.weight.permute(2, 3, 1, 0)
+        return self._append(_DOWN, Finish.STORE, None, conv.in_channels, packed, None)
+
+    def up(self, conv: nn.ConvTranspose2d, target: int) -> int:
+        packed = conv.weight.permute(2, 0, 3, 1)
+        return self._append(_UP, Finish.ADD, target, conv.in_channels, packed, None)
+
+    def finish(self, planes: int) -> None:
+        self._rows.append([_WRITE, 0, self._rows[-1][2], 0, planes, 0, 0])
+        self._table = torch.tensor(self._rows, device="cpu")
+
+    def __call__(self, planes: Tensor, frame_bias: Tensor | None) -> Tensor:
+        count, _, height, width = planes.shape
+        result = native.empty(planes, (count, self._rows[-1][4], height, width))
+        layers = self._table.data_ptr(), len(self._rows)
+        shape = count, height, width
+        native.call("run_network", shape, *layers, planes, frame_bias, result, scratch=True)
+        return result
+
+    def _append(
+        self, kind: int, finish: int, target: int | None, inputs: int, *weights: Tensor | None
+    ) -> int:
+        target = len(self._rows) if target is None else target
+        kept = [w if w is None else w.detach().float().contiguous() for w in weights]
+        self._tensors += [w for w in kept if w is not None]
+        addresses = [0 if w is None else w.data_ptr() for w in kept]
+        assert kept[0] is not None
+        self._rows.append([kind, finish, target, inputs, kept[0].shape[-1], *addresses])
+        return target
+
+
+def _whole_vectors(channels: int) -> int:
+    return -(-channels // 16) * 16

@@ -1,0 +1,135 @@
+"""Training pairs: crops of photographs and generated scenes, with fresh noise."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from PIL import Image
+from torch import Tensor
+
+from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt
+from pydenoise.training import scenes
+from pydenoise.training.recipes import random_recipe, random_sigma
+from pydenoise.training.scenes import log_uniform
+
+_SCENES = {
+    scenes.micrograph: 0.36,
+    scenes.star_field: 0.22,
+    scenes.line_art: 0.16,
+    scenes.dead_leaves: 0.1,
+    scenes.flat_field: 0.16,
+}
+_GENERATED_SHARE = 0.2
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class Batch(NamedTuple):
+    noisy: Tensor  # (B, C, H, W)
+    clean: Tensor
+    sigma: Tensor  # (B, 1, 1, 1), for Gaussian noise only
+
+
+def load_photo(path: Path) -> list[np.ndarray]:
+    photo = Image.open(path).convert("RGB")
+    small = photo.resize((photo.width * 5 // 8, photo.height * 5 // 8), Image.Resampling.LANCZOS)
+    return [np.asarray(p).transpose(2, 0, 1) for p in (photo, small)]
+
+
+class Pairs:
+    """Draws batches from photographs (3, H, W) and from `generated` scenes of its own."""
+
+    def __init__(
+        self, photos: Sequence[np.ndarray], channels: int, blind: bool, generated: int, seed: int
+    ) -> None:
+        rng = np.random.default_rng(seed)
+        self.photos, self.channels, self.blind = photos, channels, blind
+        # Large images count for more, though not in proportion: most are flat screenshots.
+        sides = np.array([min(photo[0].size ** 0.5, 800) for photo in photos])
+        self.photo_odds = (sides**2).cumsum() / (sides**2).sum()
+        self.scenes = [
+            draw(256, rng).astype(np.float32)
+            for draw, share in _SCENES.items()
+            for _ in range(round(share * generated))
+        ]
+
+    def batch(self, count: int, side: int, rng: Generator) -> Batch:
+        columns = zip(*(self._pair(side, rng) for _ in range(count)), strict=True)
+        return Batch(*(torch.from_numpy(np.stack(c, dtype=np.float32)) for c in columns))
+
+    def _pair(self, side: int, rng: Generator) -> tuple[Floats, Floats, Floats]:
+        clean = self._scene(side, rng)
+        if self.blind:
+            recipe = random_recipe(rng, self.channels, bounded=bool(clean.max() <= 1.05))
+        else:
+            recipe = Recipe(sigma=random_sigma(rng))
+        noisy = corrupt(clean, recipe, rng)
+        if recipe.rician:
+            clean = _rician_mean(clean, float(np.max(recipe.sigma)))
+        if recipe.clip and rng.random() < 0.5:
+            noisy = np.rint(noisy * 255) / 255
+        if self.blind and rng.random() < 0.03:
+            filled, value = scenes.region(side, rng) > 0.5, rng.choice([0, 1, clean.mean()])
+            noisy, clean = np.where(filled, value, noisy), np.where(filled, value, clean)
+        if rng.random() < 0.5:
+            noisy, clean = noisy.swapaxes(1, 2), clean.swapaxes(1, 2)
+        return noisy, clean, np.full((1, 1, 1), np.max(recipe.sigma))
+
+    def _scene(self, side: int, rng: Generator) -> Floats:
+        if self.scenes and rng.random() < _GENERATED_SHARE:
+            crop = _crop(self.scenes[rng.integers(len(self.scenes))], side, rng)
+            crop = crop[rng.permutation(3)[: self.channels]]
+        else:
+            crop = self._photo(side, rng)
+        if rng.random() < 0.04:
+            crop = crop + _glare(side, rng)[: self.channels]
+        return np.ascontiguousarray(np.rot90(crop, rng.integers(4), (1, 2)), np.float32)
+
+    def _detailed_crop(self, side: int, rng: Generator) -> Floats:
+        photo = self.photos[np.searchsorted(self.photo_odds, rng.random())]
+        crops = [_crop(photo, side, rng) for _ in range(rng.integers(1, 4))]
+        best = max(crops, key=lambda crop: crop[1, ::4, ::4].std())
+        return best.astype(np.float32) / (255 if best.dtype == np.uint8 else 1)
+
+    def _photo(self, side: int, rng: Generator) -> Floats:
+        crop = self._detailed_crop(side, rng)
+        if self.channels == 1:
+            crop = np.tensordot(_LUMA, crop, 1)[None] if rng.random() < 0.7 else crop[rng.integers(3), None]
+        elif rng.random() < 0.04:  # unrelated channels, so that none learns to copy another
+            crop = np.stack([crop[0], *(self._detailed_crop(side, rng)[1] for _ in range(2))])
+        elif rng.random() < 0.2:
+            crop = crop[rng.permutation(3)]
+        if rng.random() < 0.14:
+            weave = log_uniform(rng, 0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
+            crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
+        elif rng.random() < 0.1:  # soft, dark and faint, as through a microscope
+            crop = blur(crop, log_uniform(rng, 0.6, 2)) ** rng.uniform(1, 3) * rng.uniform(0.4, 1)
+        elif rng.random() < 0.3:
+            crop = crop.clip(0) ** log_uniform(rng, 0.7, 1.4)
+        return crop
+
+
+def _crop(image: np.ndarray, side: int, rng: Generator) -> np.ndarray:
+    top, left = (rng.integers(length - side + 1) for length in image.shape[1:])
+    return image[:, top : top + side, left : left + side][:, :, :: rng.choice([-1, 1])]
+
+
+def _glare(side: int, rng: Generator) -> Floats:
+    """Something far brighter than the scene: stars, a lamp or a steep ramp."""
+    level, kind = log_uniform(rng, 1, 200), rng.integers(3)
+    if kind == 0:
+        return scenes.stars(side, rng, level)
+    if kind == 1:
+        shape = blur(scenes.region(side, rng), rng.choice([0, rng.uniform(0.5, 2)]))
+    else:
+        shape = np.add.outer(*(np.linspace(0, rng.random(), side) for _ in range(2)))
+    return level * shape * rng.uniform(0.5, 1, (3, 1, 1))
+
+
+def _rician_mean(signal: Floats, sigma: float) -> Floats:
+    """The target for magnitudes is their mean: the floor is not the denoiser's to remove."""
+    x = torch.from_numpy(signal / sigma).square() / 4
+    bessel = (1 + 2 * x) * torch.special.i0e(x) + 2 * x * torch.special.i1e(x)
+    return sigma * (np.pi / 2) ** 0.5 * bessel.numpy()

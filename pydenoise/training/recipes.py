@@ -1,0 +1,101 @@
+"""The distribution of noise that the blind networks learn, for images in 0…1."""
+
+from numpy.random import Generator
+
+from pydenoise.noise.synthesis import Recipe
+from pydenoise.training.scenes import log_uniform
+
+
+def random_sigma(rng: Generator) -> float:
+    return (log_uniform(rng, 1.5, 78) if rng.random() < 0.4 else rng.uniform(5, 65)) / 255
+
+
+def _clean(rng: Generator) -> Recipe:
+    return Recipe(sigma=0 if rng.random() < 0.7 else rng.uniform(0, 2) / 255)
+
+
+def _gaussian(rng: Generator) -> Recipe:
+    return Recipe(sigma=random_sigma(rng))
+
+
+def _mixture(rng: Generator) -> Recipe:
+    wide = rng.uniform(15, 85) / 255
+    sigmas = [wide / log_uniform(rng, 2.5, 10), wide]
+    if rng.random() < 0.2:
+        sigmas.append(rng.uniform(*sigmas))
+    return Recipe(sigma=sigmas, ratios=rng.dirichlet([2] * len(sigmas)).tolist())
+
+
+def _impulses(rng: Generator) -> Recipe:
+    sigma = 0 if rng.random() < 0.15 else log_uniform(rng, 2, 30) / 255
+    share = rng.uniform(0.02, 0.42) if rng.random() < 0.8 else log_uniform(rng, 0.002, 0.05)
+    uniform = rng.choice([0, 1, rng.random()], p=[0.25, 0.65, 0.1])
+    return Recipe(sigma=sigma, impulses=share * uniform, salt_pepper=share * (1 - uniform))
+
+
+def _shot(rng: Generator) -> Recipe:
+    gain = log_uniform(rng, 0.001, 0.3) if rng.random() < 0.75 else log_uniform(rng, 0.1, 1.5)
+    return Recipe(sigma=0 if rng.random() < 0.35 else gain**0.5 * log_uniform(rng, 0.03, 0.6), gain=gain)
+
+
+def _rician(rng: Generator) -> Recipe:
+    return Recipe(sigma=random_sigma(rng), rician=True)
+
+
+def _correlated(rng: Generator) -> Recipe:
+    """Scanning and wide-field detectors, and resampled images."""
+    recipe = Recipe(sigma=log_uniform(rng, 2, 35) / 255)
+    if rng.random() < 0.6:
+        recipe = Recipe(sigma=log_uniform(rng, 0.5, 8) / 255, gain=log_uniform(rng, 5e-4, 0.06))
+    width = log_uniform(rng, 0.35, 1.3)
+    recipe.blur = (width * rng.uniform(0.8, 1.2) if rng.random() < 0.65 else 0, width)
+    recipe.demosaic = rng.random() < 0.2
+    recipe.blotches = rng.uniform(0, 0.6) * (rng.random() < 0.25)
+    return recipe
+
+
+def _camera(rng: Generator) -> Recipe:
+    sigma = log_uniform(rng, 2, 22) / 255
+    return Recipe(
+        sigma=sigma,
+        gain=sigma**2 * rng.uniform(0.2, 4) * (rng.random() < 0.4),
+        demosaic=rng.random() < 0.6,
+        channel_correlation=rng.uniform(0, 0.95),
+        blur=rng.uniform(0.3, 1) * (rng.random() < 0.7),
+        sharpen=rng.uniform(0, 1) * (rng.random() < 0.3),
+        blotches=rng.uniform(0, 0.7) * (rng.random() < 0.7),
+        variation=log_uniform(rng, 1, 2.5),
+        jpeg=int(rng.integers(55, 100)) if rng.random() < 0.4 else None,
+    )
+
+
+_KINDS = (_clean, _gaussian, _mixture, _impulses, _shot, _rician, _correlated, _camera)
+_SHARES = {
+    1: (0.05, 0.18, 0.27, 0.15, 0.11, 0.02, 0.15, 0.07),
+    3: (0.05, 0.27, 0.12, 0.09, 0.09, 0.01, 0.07, 0.30),
+}
+
+
+def random_recipe(rng: Generator, channels: int, bounded: bool) -> Recipe:
+    """`bounded` says that the scene lies in 0…1, so that it can be clipped or compressed."""
+    kind = _KINDS[rng.choice(len(_KINDS), p=_SHARES[channels])]
+    recipe = kind(rng)
+    if kind is _clean:
+        return recipe
+    if rng.random() < 0.06:
+        recipe.variation = log_uniform(rng, 1.5, 8)
+    if kind is not _impulses and rng.random() < 0.03:
+        recipe.impulses = log_uniform(rng, 0.005, 0.2)
+    if channels > 1 and kind is not _shot and rng.random() < 0.3:
+        recipe.channel_scales = [log_uniform(rng, 0.55, 1.5) for _ in range(channels)]
+    if rng.random() < (0.07 if bounded else 0.5):
+        recipe.hot_level = log_uniform(rng, 0.5, 10 if bounded and rng.random() < 0.6 else 500)
+        recipe.hot_pixels = log_uniform(rng, 3e-4, 0.02) * (rng.random() < 0.75)
+        recipe.zingers = log_uniform(rng, 2e-4, 3e-3) * (rng.random() < 0.55)
+    elif bounded:
+        recipe.clip = rng.random() < (0.8 if kind in (_camera, _correlated) else 0.3)
+        if kind is _gaussian and rng.random() < 0.1:
+            recipe.jpeg = int(rng.integers(50, 98))
+    if not bounded:
+        recipe.jpeg = None
+    return recipe

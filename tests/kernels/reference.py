@@ -1,0 +1,77 @@
+"""Slow, obvious float64 versions of the kernels, in NumPy alone."""
+
+import numpy as np
+import torch
+
+SHAPES = [(1, 1), (1, 37), (41, 1), (2, 3), (5, 16), (17, 33), (64, 67), (3, 8300), (150, 131)]
+
+
+def host(tensor):
+    return tensor.detach().double().cpu().numpy()
+
+
+def assert_close(tensor, expected, ulps=200):
+    limit = ulps * torch.finfo(tensor.dtype).eps
+    np.testing.assert_allclose(host(tensor), expected, rtol=limit, atol=limit)
+
+
+def gradient(v):
+    return np.stack([np.diff(v, axis=a, append=v.take([-1], a)) for a in (-2, -1)])
+
+
+def divergence(p):
+    down, across = p[0].copy(), p[1].copy()
+    down[..., -1, :] = across[..., -1] = 0
+    return np.diff(down, axis=-2, prepend=0) + np.diff(across, axis=-1, prepend=0)
+
+
+def relative_residual(a, lam, rhs, v):
+    error = a * v - lam * divergence(gradient(v)) - rhs
+    return (np.linalg.norm(error, axis=(-2, -1)) / np.linalg.norm(rhs, axis=(-2, -1))).max()
+
+
+def tv_objective(v, f, a, weight):
+    return 0.5 * (a * (v - f) ** 2).sum() + weight * np.sqrt((gradient(v) ** 2).sum((0, 1))).sum()
+
+
+def tv_minimiser(f, a, weight, steps=4000):
+    """Chambolle and Pock's primal-dual method on (C, H, W)."""
+    v, ahead, p = f.copy(), f.copy(), np.zeros((2, *f.shape))
+    tau, step = 0.1, 1 / 0.8
+    for _ in range(steps):
+        p += step * gradient(ahead)
+        p /= np.maximum(1, np.sqrt((p**2).sum((0, 1))) / weight)
+        new = (v + tau * (divergence(p) + a * f)) / (1 + tau * a)
+        v, ahead = new, 2 * new - v
+    return v
+
+
+def em_step(residual, ratios, variances):
+    logs = np.log(ratios / np.sqrt(2 * np.pi * variances)) - residual[:, None] ** 2 / (2 * variances)
+    total = np.logaddexp.reduce(logs, axis=1)
+    weights = np.exp(logs - total[:, None])
+    return weights.mean(0), residual**2 @ weights / weights.sum(0), total.mean(), weights
+
+
+def acwmf(image, deltas, s):
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, 1, "reflect"), (3, 3))
+    windows = windows.reshape(*image.shape, 9)
+    medians = [
+        np.median(np.concatenate([windows, image[..., None].repeat(2 * k, -1)], -1), -1)
+        for k in range(4)
+    ]
+    mad = np.median(abs(windows - medians[0][..., None]), -1)
+    mask = np.any([abs(m - image) > s * mad + d for m, d in zip(medians, deltas, strict=True)], 0)
+    return np.where(mask, medians[0], image), mask
+
+
+def mean_field(visible, weights, biases, sweeps):
+    layers = [visible]
+    for w, b in zip(weights, biases, strict=True):
+        gain = 1 if w is weights[-1] else 2
+        layers.append(1 / (1 + np.exp(-(gain * layers[-1] @ w + b))))
+    for _ in range(sweeps):
+        for i, (w, b) in enumerate(zip(weights, biases, strict=True)):
+            above = 0 if w is weights[-1] else layers[i + 2] @ weights[i + 1].T
+            layers[i + 1] = 1 / (1 + np.exp(-(layers[i] @ w + above + b)))
+    return layers[1:]

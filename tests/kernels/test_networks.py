@@ -1,0 +1,84 @@
+"""The fused passes and the convolution kernel, against their plain definitions in float64."""
+
+import copy
+
+import pytest
+import torch
+
+from pydenoise.nn import features, fused
+from pydenoise.nn.unet import Size, UNet
+from pydenoise.noise.fit import NoiseFit
+from pydenoise.ops import native
+from tests.kernels.reference import assert_close, host
+
+
+def flatten(values):
+    if isinstance(values, torch.Tensor):
+        return [values]
+    return [tensor for value in values for tensor in flatten(value)]
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 24, 24), (1, 3, 40, 152), (1, 1, 136, 72)])
+def test_fused_passes(put, rng, shape):
+    frames, channels = shape[:2]
+
+    def random(*sizes):
+        return torch.tensor(rng.uniform(0.2, 1, sizes)).float().double()
+
+    def like(value):
+        if isinstance(value, tuple):
+            return type(value)(*map(like, value))
+        return None if value is None else put(value)
+
+    def agree(name, *arguments):
+        expected = getattr(features, name)(*arguments)
+        found = getattr(fused, name)(*map(like, arguments))
+        for mine, theirs in zip(flatten(found), flatten(expected), strict=True):
+            assert_close(mine, host(theirs), ulps=1000)
+        return expected
+
+    image = torch.tensor(rng.standard_t(2, shape)).float().double().clamp(-20, 9)
+    limits = torch.tensor([-20.0, 9.0]).double().expand(frames, channels, 2)
+    answer = 9 * random(frames, 3 * channels, *shape[2:]) - 5
+    fit = NoiseFit(*(random(frames, channels, n) for n in (3, 3, 1, 1, 2)), limits)
+    seen = agree("survey", image)
+    scale = agree("local_scale", image, seen.median)
+    agree("image_planes", image, seen, scale, limits)
+    agree("image_planes", image, seen, random(frames, 1, 1, 1), None)
+    agree("pilot_result", image, seen.median, scale, answer)
+    _, unit = agree("refiner_planes", image, seen, random(*shape), random(*shape), fit)
+    agree("refiner_result", image, random(*shape), unit, answer[:, channels:])
+
+
+@pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("shape", [(1, 8, 8), (5, 24, 40), (1, 600, 104), (1, 40, 1000)])
+@torch.no_grad()
+def test_convolution_kernel(monkeypatch, threads, instruction_set, count, shape):
+    monkeypatch.setattr(native, "instruction_set", instruction_set)
+    threads(count)
+    torch.manual_seed(0)
+    network = UNet(3, 2, Size((16, 32, 48), (1, 1, 2, 0, 1)))
+    network.tail.reset_parameters()
+    planes, bias = torch.randn(shape[0], 3, *shape[1:]), torch.randn(shape[0], 16)
+    expected = copy.deepcopy(network).double()(planes.double(), bias.double())
+    assert_close(network(planes, bias), host(expected))
+
+
+@torch.no_grad()
+def test_packed_weights_follow_the_module():
+    network, planes = UNet(1, 1, Size((16, 16, 16), (0, 0, 0, 0, 0))), torch.ones(1, 1, 8, 8)
+    assert not network(planes).any()
+    network.tail.weight.fill_(1)
+    assert network(planes).any()
+
+
+def test_reach_bounds_what_a_pixel_sees():
+    size = Size((16, 16, 16), (1, 1, 2, 1, 0))
+    network = UNet(1, 1, size)
+    network.tail.reset_parameters()
+    planes = torch.randn(1, 1, 8, 256, requires_grad=True)
+    network(planes)[..., 120:128].sum().backward()
+    seen = planes.grad.abs().sum((0, 1, 2)).nonzero()
+    assert 120 - size.reach <= seen.min() < 120 - size.reach + 16
+    assert seen.max() < 128 + size.reach
