@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, with PD_TARGET as the namespace.
 #include "cpu/device.h"
 
+#include "cpu/convolution.h"
 #include "cpu/mean_field.h"
 #include "cpu/network.h"
 #include "kernels/operators.h"
@@ -16,6 +17,20 @@ class TargetOperators : public DeviceOperators<T, CpuOperators<T>> {
                     const float* frame_bias, float* output, void* scratch) const override {
     if (frames.size() == 0) return 0;
     return Network(this->device_, frames, layers, count).run(input, frame_bias, output, scratch);
+  }
+
+  Index convolve(Shape frames, Index inputs, Index outputs, const float* input,
+                 const float* weights, const float* bias, float* output,
+                 void* scratch) const override {
+    const Layer layer{Layer::kConvolve, Layer::kStore, 0, inputs, outputs, weights, bias};
+    const Padded padded{frames, ceil_div(inputs, 16) * 16, input};
+    return PD_TARGET::convolve(this->device_, padded, layer, output, scratch);
+  }
+
+  Index weight_gradient(Shape frames, Index inputs, Index outputs, const float* input,
+                        const float* gradient, float* sums, void* scratch) const override {
+    return PD_TARGET::weight_gradient(this->device_, {frames, inputs, input},
+                                      {frames, outputs, gradient}, sums, scratch);
   }
 
   Index mean_field(Index samples, const T* visible, const BoltzmannLayer<T>* layers, Index depth,

@@ -14,6 +14,8 @@ struct Tile {
 };
 
 class Winograd {
+  using V = Vec<float>;
+
  public:
   static constexpr Index kTiles = 16;  // enough to pay for reading the weights
 
@@ -33,9 +35,42 @@ class Winograd {
     while (done_ < added_) convolve_batch();
   }
 
- private:
-  using V = Vec<float>;
+  static PD_INLINE void transform_input(const Tile& tile, Index pitch, Matrix<float> to) {
+    for (Index c = 0; c < pitch; c += kLanes<float>) {
+      Array<V, 6> rows[6], line;
+      PD_UNROLL for (int y = 0; y < 6; ++y) {
+        const float* from = tile.source[y] + c;
+        PD_UNROLL for (int x = 0; x < 6; ++x) line[x] = load(from + x * pitch);
+        rows[y] = spread(line);
+      }
+      float* place = to.data + c;
+      PD_UNROLL for (int x = 0; x < 6; ++x) {
+        PD_UNROLL for (int y = 0; y < 6; ++y) line[y] = rows[y][x];
+        line = spread(line);
+        PD_UNROLL for (int y = 0; y < 6; ++y, place += to.stride) store(place, line[y]);
+      }
+    }
+  }
 
+  // The transpose of transform_output, on the tile's middle 4x4 pixels.
+  static PD_INLINE void transform_gradient(const Tile& tile, Index pitch, Matrix<float> to) {
+    for (Index c = 0; c < pitch; c += kLanes<float>) {
+      Array<V, 6> rows[4];
+      Array<V, 4> line;
+      PD_UNROLL for (int y = 0; y < 4; ++y) {
+        PD_UNROLL for (int x = 0; x < 4; ++x) line[x] = load(tile.source[y + 1] + (x + 1) * pitch + c);
+        rows[y] = scatter(line);
+      }
+      float* place = to.data + c;
+      PD_UNROLL for (int x = 0; x < 6; ++x) {
+        PD_UNROLL for (int y = 0; y < 4; ++y) line[y] = rows[y][x];
+        const Array<V, 6> column = scatter(line);
+        PD_UNROLL for (int y = 0; y < 6; ++y, place += to.stride) store(place, column[y]);
+      }
+    }
+  }
+
+ private:
   // Narrow layers spend much of their time on addresses, unless the widths are constants.
   void convolve_batch() {
     const Index inputs = layer_.inputs, outputs = layer_.outputs;
@@ -91,21 +126,9 @@ class Winograd {
     return {m[0] + a + c, b + 2 * e, a + 4 * c, b + 8 * e + m[5]};
   }
 
-  static PD_INLINE void transform_input(const Tile& tile, Index pitch, Matrix<float> to) {
-    for (Index c = 0; c < pitch; c += kLanes<float>) {
-      Array<V, 6> rows[6], line;
-      PD_UNROLL for (int y = 0; y < 6; ++y) {
-        const float* from = tile.source[y] + c;
-        PD_UNROLL for (int x = 0; x < 6; ++x) line[x] = load(from + x * pitch);
-        rows[y] = spread(line);
-      }
-      float* place = to.data + c;
-      PD_UNROLL for (int x = 0; x < 6; ++x) {
-        PD_UNROLL for (int y = 0; y < 6; ++y) line[y] = rows[y][x];
-        line = spread(line);
-        PD_UNROLL for (int y = 0; y < 6; ++y, place += to.stride) store(place, line[y]);
-      }
-    }
+  static PD_INLINE Array<V, 6> scatter(const Array<V, 4>& g) {
+    const V a = g[0] + g[2], b = g[1] + g[3], c = g[0] + 4 * g[2], e = 2 * g[1] + 8 * g[3];
+    return {g[0], a + b, a - b, c + e, c - e, g[3]};
   }
 
   template <Index finish>

@@ -1,4 +1,4 @@
-// The passes before and after each network, fused. pydenoise/nn/features.py defines and explains
+// The passes before and after each network, fused. pydenoise/networks/features.py defines and explains
 // them. Here `shape` counts frames, and an image has `channels` planes in each.
 #pragma once
 

@@ -1,0 +1,1 @@
+"""Noise: making it, fitting it and describing it."""

@@ -3,20 +3,11 @@
 from enum import IntEnum
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pydenoise.ops import native
+from pydenoise.ops import native, winograd
 
 _READ, _CONVOLVE, _DOWN, _UP, _WRITE = range(5)
-_WINOGRAD_G = [
-    [1 / 4, 0, 0],
-    [-1 / 6, -1 / 6, -1 / 6],
-    [-1 / 6, 1 / 6, -1 / 6],
-    [1 / 24, 1 / 12, 1 / 6],
-    [1 / 24, -1 / 12, 1 / 6],
-    [0, 0, 1],
-]
 
 
 class Finish(IntEnum):
@@ -29,13 +20,11 @@ class Program:
     """A chain of layers with their weights packed once. Each method returns the map it writes."""
 
     def __init__(self, planes: int) -> None:
-        self._rows = [[_READ, 0, 0, planes, _whole_vectors(4 * planes), 0, 0]]
+        self._rows = [[_READ, 0, 0, planes, winograd.whole_vectors(4 * planes), 0, 0]]
         self._tensors: list[Tensor] = []  # keeps alive what the table points to
 
     def convolve(self, conv: nn.Conv2d, finish: Finish, target: int | None = None) -> int:
-        g = torch.tensor(_WINOGRAD_G, dtype=torch.float64, device="cpu")
-        packed = torch.einsum("ya,oiab,xb->xyio", g, conv.weight.double(), g)
-        packed = F.pad(packed, [0, _whole_vectors(conv.out_channels) - conv.out_channels])
+        packed = winograd.pack(conv.weight.double())
         return self._append(_CONVOLVE, finish, target, conv.in_channels, packed, conv.bias)
 
     def down(self, conv: nn.Conv2d) -> int:
@@ -68,7 +57,3 @@ class Program:
         assert kept[0] is not None
         self._rows.append([kind, finish, target, inputs, kept[0].shape[-1], *addresses])
         return target
-
-
-def _whole_vectors(channels: int) -> int:
-    return -(-channels // 16) * 16

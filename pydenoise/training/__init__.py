@@ -1,0 +1,1 @@
+"""Training the networks. Only the command line imports this."""

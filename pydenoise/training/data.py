@@ -1,13 +1,11 @@
 """Training pairs: crops of photographs and generated scenes, with fresh noise."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from PIL import Image
 from torch import Tensor
 
 from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt
@@ -31,11 +29,8 @@ class Batch(NamedTuple):
     clean: Tensor
     sigma: Tensor  # (B, 1, 1, 1), for Gaussian noise only
 
-
-def load_photo(path: Path) -> list[np.ndarray]:
-    photo = Image.open(path).convert("RGB")
-    small = photo.resize((photo.width * 5 // 8, photo.height * 5 // 8), Image.Resampling.LANCZOS)
-    return [np.asarray(p).transpose(2, 0, 1) for p in (photo, small)]
+    def to(self, device: str) -> "Batch":
+        return Batch(*(tensor.to(device) for tensor in self))
 
 
 class Pairs:

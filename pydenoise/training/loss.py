@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from pydenoise.nn.features import squash
-from pydenoise.nn.prior import Prior
-from pydenoise.nn.weights import Network
+from pydenoise.networks.features import squash
+from pydenoise.networks.prior import Prior
+from pydenoise.networks.weights import Network
+from pydenoise.noise.fit import fit_noise
 from pydenoise.training.data import Batch
 
 
@@ -19,7 +20,8 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
     draft = network.draft(batch.noisy, limits)
     # Each stage learns alone. That keeps the pilot's doubt calibrated, which the noise fit needs.
     fixed = draft._replace(estimate=draft.estimate.detach(), doubt=draft.doubt.detach())
-    errors = _errors(network.refine(fixed, network.fit(fixed)), batch.clean)
+    fit = fit_noise(network.sample(fixed, batch.noisy), limits, 2)
+    errors = _errors(network.refine(fixed, fit), batch.clean)
     surprise = ((fixed.estimate - batch.clean) / draft.doubt).square()
     student_t = (draft.doubt.log() + 10.5 * (1 + surprise / 20).log()).mean()
     pilot = _balanced(_errors(draft.estimate, batch.clean)) + 0.02 * student_t

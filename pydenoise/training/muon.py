@@ -2,40 +2,49 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 import torch
 from torch import Tensor
 
+MOMENTUM = 0.9
+WEIGHT_DECAY = 0.02
 
-class Muon(torch.optim.Optimizer):
-    """Nesterov momentum, orthogonalised over each flattened kernel."""
 
-    def __init__(self, kernels: Iterable[Tensor], lr: float, precision: torch.dtype) -> None:
+class Muon:
+    """Nesterov momentum, orthogonalised over each flattened kernel. Biases follow RMSprop."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
         by_shape = defaultdict(list)  # kernels of one shape are orthogonalised as one batch
-        for kernel in kernels:
-            by_shape[kernel.shape].append(kernel)
-        groups = [{"params": group} for group in by_shape.values()]
-        super().__init__(groups, {"lr": lr, "momentum": 0.9, "weight_decay": 0.02})
-        self.precision = precision
+        for parameter in parameters:
+            by_shape[parameter.shape].append(parameter)
+        self._groups = [
+            (group, group[0].new_zeros(1 if len(shape) == 4 else 2, len(group), *shape))
+            for shape, group in by_shape.items()
+        ]
+
+    def moments(self) -> list[Tensor]:
+        return [moments for _, moments in self._groups]
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            kernels = group["params"]
-            gradient = torch.stack([kernel.grad.permute(0, 2, 3, 1) for kernel in kernels])
-            velocity = self.state[kernels[0]].setdefault("velocity", torch.zeros_like(gradient))
-            velocity.lerp_(gradient, 1 - group["momentum"])
-            update = gradient.lerp_(velocity, group["momentum"]).flatten(2).to(self.precision)
-            steps = _orthogonalise(update).view(gradient.shape).permute(0, 1, 4, 2, 3)
-            for kernel, step in zip(kernels, steps, strict=True):
-                kernel.mul_(1 - group["lr"] * group["weight_decay"]).sub_(step, alpha=group["lr"])
+    def step(self, rate: float) -> None:
+        for group, moments in self._groups:
+            gradient = torch.stack([p.grad for p in group if p.grad is not None]).contiguous()
+            velocity = moments[0].lerp_(gradient, 1 - MOMENTUM)
+            if gradient.ndim == 5:
+                steps = _orthogonalise(gradient.lerp_(velocity, MOMENTUM).flatten(2))
+            else:
+                steps = velocity / (4 * moments[1].lerp_(gradient.square(), 0.01).sqrt() + 1e-8)
+            for parameter, step in zip(group, steps.view(gradient.shape), strict=True):
+                parameter.mul_(1 - rate * WEIGHT_DECAY).sub_(step, alpha=rate)
 
 
 def _orthogonalise(x: Tensor) -> Tensor:
-    """Newton-Schulz steps that take every singular value close to 1."""
+    """Newton-Schulz steps that take every singular value close to 1, on the small Gram matrix."""
     x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+    gram = x @ x.mT
+    product = identity = torch.eye(x.shape[1], device=x.device)
+    for step in range(5):
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315) + 3.4445 * identity
+        product = factor @ product if step else factor
+        gram = factor @ gram @ factor if step < 4 else gram
+    return product @ x

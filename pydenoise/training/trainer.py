@@ -1,96 +1,119 @@
 """The training loop: resumable, with validation on images that it holds back."""
 
 import ctypes
+import math
 import platform
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from pydenoise import stored
-from pydenoise.nn import weights
-from pydenoise.nn.cascade import Cascade
-from pydenoise.nn.prior import Prior
-from pydenoise.nn.unet import Size, UNet
-from pydenoise.training.data import Pairs, load_photo
+from pydenoise.networks import weights
+from pydenoise.networks.cascade import Cascade
+from pydenoise.networks.prior import Prior
+from pydenoise.networks.unet import Size
+from pydenoise.training.data import Batch, Pairs
 from pydenoise.training.loss import loss_and_errors
 from pydenoise.training.muon import Muon
+from pydenoise.training.photos import load_photos
+from pydenoise.training.plan import Plan
 
 WARM_UP_STEPS = 100
-
-
-@dataclass
-class Plan:
-    folder: Path
-    output: Path
-    gaussian: bool = False
-    channels: int = 1
-    start: Path | None = None
-    steps: int = 5000
-    rate: float = 0.006
-    batch: int = 12
-    crop: int = 80
-    scenes: int = 400
-    validate_every: int = 1000
-    device: str = "cpu"
 
 
 def untrained(gaussian: bool, channels: int) -> weights.Network:
     if gaussian:
         return Prior(channels, Size((48, 80, 112), (1, 2, 3, 2, 1)))
-    pilot = Size((16, 32, 48), (0, 1, 2, 1, 1)) if channels == 1 else Size((32, 48, 48), (0, 1, 2, 1, 1))
+    pilot = Size((16 if channels == 1 else 32, 32, 48), (0, 1, 2, 1, 1))
     return Cascade(channels, pilot, Size((32, 64, 96), (1, 1, 3, 1, 1)))
 
 
-def train(plan: Plan) -> None:
+class Trainer:
+    """A network with its optimisers. Each step depends only on the plan and the step's number."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.step, self.best = plan, 0, -math.inf
+        self.network = _initial_network(plan).to(plan.device, memory_format=torch.channels_last)
+        self.optimiser = Muon(self.network.parameters())
+
+    def learn(self, batch: Batch) -> None:
+        self.network.zero_grad()
+        loss_and_errors(self.network, batch)[0].backward()
+        self.step += 1
+        schedule = min(self.step / WARM_UP_STEPS, 1 - (self.step - 1) / self.plan.steps)
+        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 0.2).isfinite():
+            self.optimiser.step(self.plan.rate * schedule)
+
+    @torch.no_grad()
+    def validate(self, batches: list[Batch]) -> float:
+        """The mean PSNR. The network is saved if it is the best so far."""
+        errors = torch.cat([loss_and_errors(self.network, batch)[1] for batch in batches])
+        score = -10 * (errors + 1e-5).log10().mean().item()
+        if score > self.best:
+            self.best = score
+            weights.save(self.network, self.plan.output)
+        return score
+
+    def save_checkpoint(self) -> None:
+        stored.save(self.plan.checkpoint, "checkpoint", self._state(), step=self.step, best=self.best)
+
+    def resume(self) -> None:
+        tensors, header = stored.load(self.plan.checkpoint, "checkpoint")
+        state = self._state()
+        if {k: t.shape for k, t in state.items()} != {k: t.shape for k, t in tensors.items()}:
+            raise ValueError(f"{self.plan.checkpoint} belongs to another kind of network")
+        for name, tensor in state.items():
+            tensor.copy_(tensors[name])
+        self.step, self.best = header["step"], header["best"]
+
+    def _state(self) -> dict[str, Tensor]:
+        moments = {f"optimiser.{i}": moment for i, moment in enumerate(self.optimiser.moments())}
+        return self.network.state_dict() | moments
+
+
+def train(plan: Plan) -> float:
+    """Carry out a plan, or the rest of one that was stopped. Returns the best validation PSNR."""
     _keep_freed_memory()
-    torch.manual_seed(0)
-    torch.set_flush_denormal(True)
-    network = untrained(plan.gaussian, plan.channels)
-    if plan.start:
-        mine = network.state_dict()
-        theirs = weights.load(plan.start).state_dict()
-        network.load_state_dict({k: v for k, v in theirs.items() if k in mine and mine[k].shape == v.shape}, strict=False)
-    network.to(plan.device, memory_format=torch.channels_last)
-    for m in network.modules():
-        if isinstance(m, UNet):
-            m.forward = torch.autocast("cpu", torch.bfloat16)(m.forward)
-    files = sorted(plan.folder.rglob("*.webp"))
-    held = files[16::32]
-    blind = not plan.gaussian
-    pairs = Pairs([p for f in files if f not in held for p in load_photo(f)], plan.channels, blind, plan.scenes, 0)
-    others = Pairs([load_photo(f)[0] for f in held], plan.channels, blind, plan.scenes // 12, 1)
-    validation = [others.batch(8, 128, np.random.default_rng([1, i])) for i in range(16)]
-    parameters = list(network.parameters())
-    optimisers = {
-        Muon([p for p in parameters if p.ndim == 4], plan.rate, torch.bfloat16): 1.0,
-        torch.optim.Adam([p for p in parameters if p.ndim < 4], betas=(0.9, 0.99), fused=True): 0.25,
-    }
-    import time, os
-    ctl = plan.output.with_suffix(".steps")
-    step = 0
-    while step < plan.steps:
-        batch = pairs.batch(plan.batch, plan.crop, np.random.default_rng([plan.steps if False else int(os.environ.get("SEED", 0)), step]))
-        loss, _ = loss_and_errors(network, batch)
-        network.zero_grad()
-        loss.backward()
-        norm = torch.nn.utils.clip_grad_norm_(parameters, 0.2)
-        if not norm.isfinite():
-            print("bad", step, flush=True)
-        else:
-          for optimiser, share in optimisers.items():
-            for group in optimiser.param_groups:
-                group["lr"] = share * plan.rate * min((step + 1) / WARM_UP_STEPS, 1 - step / plan.steps)
-            optimiser.step()
-        step += 1
-        if step % plan.validate_every == 0 or step == plan.steps:
-            with torch.no_grad():
-                errors = torch.cat([loss_and_errors(network, b)[1] for b in validation])
-            print(step, round(time.process_time()), float(-10 * (errors + 1e-5).log10().mean()), float(norm), flush=True)
-            weights.save(network, plan.output)
-            if ctl.exists(): plan.steps = int(ctl.read_text())
+    trainer = Trainer(plan)
+    if plan.checkpoint.exists():
+        trainer.resume()
+    photos, held_back = load_photos(plan.folder, plan.crop)
+    pairs = Pairs(photos, plan.channels, not plan.gaussian, plan.scenes, seed=2 * plan.seed)
+    others = Pairs(held_back, plan.channels, not plan.gaussian, plan.scenes // 12, seed=1)
+    dice = np.random.default_rng(1)
+    validation = [others.batch(8, plan.crop, dice).to(plan.device) for _ in range(24)]
+
+    def check() -> None:
+        tqdm.write(f"step {trainer.step}: {trainer.validate(validation):.3f} dB")
+        trainer.save_checkpoint()
+
+    if trainer.step == 0:
+        check()
+    steps = range(trainer.step, plan.steps)
+    for step in tqdm(steps, initial=trainer.step, total=plan.steps, unit="step", disable=None):
+        dice = np.random.default_rng([plan.seed, step, 1])
+        trainer.learn(pairs.batch(plan.batch, plan.crop, dice).to(plan.device))
+        if trainer.step % plan.validate_every == 0 or trainer.step == plan.steps:
+            check()
+    return trainer.best
+
+
+def _initial_network(plan: Plan) -> weights.Network:
+    """`start` itself, or as many of its layers as fit a network with other channels."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(plan.seed)
+        network = untrained(plan.gaussian, plan.channels)
+    if plan.start is None:
+        return network
+    start = weights.load(plan.start, weights.role(network))
+    if start.channels == plan.channels:
+        return start.requires_grad_().train()
+    mine = network.state_dict()
+    fitting = {k: t for k, t in start.state_dict().items() if k in mine and mine[k].shape == t.shape}
+    network.load_state_dict(fitting, strict=False)
+    return network
 
 
 def _keep_freed_memory() -> None:

@@ -5,8 +5,8 @@ import copy
 import pytest
 import torch
 
-from pydenoise.nn import features, fused
-from pydenoise.nn.unet import Size, UNet
+from pydenoise.networks import features, fused
+from pydenoise.networks.unet import Size, UNet
 from pydenoise.noise.fit import NoiseFit
 from pydenoise.ops import native
 from tests.kernels.reference import assert_close, host

@@ -95,7 +95,7 @@ class Operators {
   virtual void activate(Shape, const T* input, double gain, const T* biases, double tolerance,
                         T* means, T* moved) const = 0;
 
-  // The passes around the networks, as pydenoise/nn/features.py defines them. Sides are
+  // The passes around the networks, as pydenoise/networks/features.py defines them. Sides are
   // multiples of 8, and with `channels` the shape counts frames.
   virtual Index survey(Shape, const T* image, T* median, T* background, T* swell,
                        void* scratch) const = 0;
@@ -123,6 +123,15 @@ class CpuOperators : public Operators<T> {
   // replaces the bias of the first convolution.
   virtual Index run_network(Shape frames, const Layer* layers, Index count, const float* input,
                             const float* frame_bias, float* output, void* scratch) const = 0;
+
+  // One kConvolve layer and the gradient of its weights, for training. Images are channels-last.
+  // `input` and `gradient` have a border of zeros: one pixel, then out to a multiple of 4 plus 2.
+  // `sums` (threads, 36, inputs, outputs) gets each thread's share.
+  virtual Index convolve(Shape frames, Index inputs, Index outputs, const float* input,
+                         const float* weights, const float* bias, float* output,
+                         void* scratch) const = 0;
+  virtual Index weight_gradient(Shape frames, Index inputs, Index outputs, const float* input,
+                                const float* gradient, float* sums, void* scratch) const = 0;
 
   // One upward pass, then sweeps until no mean moves by more than `tolerance`.
   virtual Index mean_field(Index samples, const T* visible, const BoltzmannLayer<T>* layers,

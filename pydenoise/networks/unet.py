@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pydenoise.ops import native
+from pydenoise.ops import native, winograd
 from pydenoise.ops.network import Finish, Program
 
 STRIDE = 8  # sides must be multiples of this
@@ -45,11 +45,22 @@ def pad(image: Tensor) -> Tensor:
     return image
 
 
+class Conv(nn.Conv2d):
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():
+            if self.training and x.is_cpu and x.dtype == torch.float32:
+                return winograd.Convolution.apply(x, self.weight, self.bias)
+        return F.conv2d(x, self.weight, self.bias, padding=1)
+
+
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.first = Conv(width, width)
+        self.second = Conv(width, width, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.second(F.relu(self.first(x), inplace=True))
@@ -61,12 +72,12 @@ class UNet(nn.Module):
     def __init__(self, inputs: int, outputs: int, size: Size) -> None:
         super().__init__()
         fine, middle, coarse = size.widths
-        self.head = nn.Conv2d(4 * inputs, fine, 3, padding=1)
+        self.head = Conv(4 * inputs, fine)
         self.down1 = nn.Conv2d(fine, middle, 2, 2, bias=False)
         self.down2 = nn.Conv2d(middle, coarse, 2, 2, bias=False)
         self.up2 = nn.ConvTranspose2d(coarse, middle, 2, 2, bias=False)
         self.up1 = nn.ConvTranspose2d(middle, fine, 2, 2, bias=False)
-        self.tail = nn.Conv2d(fine, 4 * outputs, 3, padding=1, bias=False)
+        self.tail = Conv(fine, 4 * outputs, bias=False)
         self.encode1, self.encode2, self.bottom, self.decode2, self.decode1 = (
             nn.Sequential(*(Block(width) for _ in range(count)))
             for width, count in zip((fine, middle, coarse, middle, fine), size.blocks, strict=True)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pydenoise.nn import features, fused
-from pydenoise.nn.features import Survey
-from pydenoise.nn.unet import Size, UNet
+from pydenoise.networks import features, fused
+from pydenoise.networks.features import Survey
+from pydenoise.networks.unet import STRIDE, Size, UNet
 from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
 from pydenoise.ops import native
 
@@ -24,15 +24,22 @@ class Draft(NamedTuple):
     estimate: Tensor
     doubt: Tensor  # the standard deviation of the estimate's error
 
-    def crop(self, rows: slice, columns: slice) -> "Draft":
-        """A part whose corners are multiples of the stride."""
+    def around(self, part: tuple[slice, slice], margin: int) -> tuple["Draft", tuple[slice, slice]]:
+        """Only what lies within `margin` of some rows and columns, and their place in it."""
+        height, width = self.image.shape[2:]
+        top, left = (max(cut.start - margin, 0) // STRIDE * STRIDE for cut in part)
+        bottom, right = (-(-(cut.stop + margin) // STRIDE) * STRIDE for cut in part)
+        if top == left == 0 and bottom >= height and right >= width:
+            return self, part
 
-        def cut(x: Tensor) -> Tensor:
-            step = self.image.shape[2] // x.shape[2]
-            y, z = (slice(s.start // step, s.stop // step) for s in (rows, columns))
-            return x[:, :, y, z].contiguous()
+        def crop(x: Tensor) -> Tensor:
+            n = height // x.shape[2]
+            return x[:, :, top // n : bottom // n, left // n : right // n].contiguous()
 
-        return Draft(cut(self.image), Survey(*map(cut, self.seen)), *map(cut, self[2:]))
+        # The refiner needs neither the median nor the local scale.
+        seen = self.seen._replace(background=crop(self.seen.background), swell=crop(self.seen.swell))
+        rows, columns = (slice(c.start - at, c.stop - at) for c, at in zip(part, (top, left), strict=True))
+        return Draft(crop(self.image), seen, self.scale, crop(self.estimate), crop(self.doubt)), (rows, columns)
 
 
 class Cascade(nn.Module):

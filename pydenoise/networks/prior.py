@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from pydenoise.nn import features, fused
-from pydenoise.nn.unet import Size, UNet
+from pydenoise.networks import features, fused
+from pydenoise.networks.unet import Size, UNet
 from pydenoise.ops import native
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 from pydenoise import stored
-from pydenoise.nn.cascade import Cascade
-from pydenoise.nn.prior import Prior
-from pydenoise.nn.unet import Size
+from pydenoise.networks.cascade import Cascade
+from pydenoise.networks.prior import Prior
+from pydenoise.networks.unet import Size
 
 Network = Cascade | Prior
 _ROLES = {"blind": Cascade, "gaussian": Prior}
@@ -31,9 +31,11 @@ def save(network: Network, path: str | os.PathLike[str]) -> None:
 
 
 @torch.inference_mode(False)
-def load(path: str | os.PathLike[str]) -> Network:
+def load(path: str | os.PathLike[str], role: str) -> Network:
     """A frozen network on the CPU. Loading draws no random numbers."""
     tensors, header = stored.load(path, "network")
+    if header.get("role") != role:
+        raise ValueError(f"{path} holds a {header.get('role')} network, not a {role} one")
     try:
         sizes = [Size(tuple(widths), tuple(blocks)) for widths, blocks in header["sizes"]]
         if any(w % 16 or w <= 0 for s in sizes for w in s.widths) or any(
@@ -41,20 +43,20 @@ def load(path: str | os.PathLike[str]) -> Network:
         ):
             raise ValueError("its layer sizes are impossible")
         with torch.device("meta"):
-            network: Network = _ROLES[header["role"]](header["channels"], *sizes)
+            network: Network = _ROLES[role](header["channels"], *sizes)
         network.load_state_dict({name: t.float() for name, t in tensors.items()}, assign=True)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{path} is a damaged network file") from error
     return network.requires_grad_(False).eval()
 
 
-def shared(path: str | os.PathLike[str], device: torch.device) -> Network:
+def shared(path: str | os.PathLike[str], role: str, device: torch.device) -> Network:
     """One copy of a file's network for each device, until the file changes."""
     status = os.stat(path)
-    return _cached(os.path.abspath(path), (status.st_mtime_ns, status.st_ino), device)
+    return _cached(os.path.abspath(path), role, (status.st_mtime_ns, status.st_ino), device)
 
 
 @functools.lru_cache(maxsize=16)
 @torch.inference_mode(False)
-def _cached(path: str, version: object, device: torch.device) -> Network:
-    return load(path).to(device, memory_format=torch.channels_last)
+def _cached(path: str, role: str, version: object, device: torch.device) -> Network:
+    return load(path, role).to(device, memory_format=torch.channels_last)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from pydenoise.nn.features import Survey
+from pydenoise.networks.features import Survey
 from pydenoise.noise.fit import NoiseFit, typical_sigma
 from pydenoise.ops import native
 

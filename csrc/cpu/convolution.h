@@ -1,0 +1,82 @@
+// One 3x3 convolution and the gradient of its weights, for training.
+#pragma once
+
+#include "cpu/device.h"
+#include "cpu/winograd.h"
+
+namespace pydenoise::PD_TARGET {
+
+// Channels-last frames inside a border of zeros: one pixel wide, then out to whole tiles.
+struct Padded {
+  Shape frames;
+  Index channels;
+  const float* data;
+
+  Index down() const { return ceil_div(frames.height, 4); }
+  Index across() const { return ceil_div(frames.width, 4); }
+  Index tiles() const { return frames.planes * down() * across(); }
+
+  // The 6x6 pixels that a tile's convolution reads.
+  void locate(Index tile, const float** rows) const {
+    const Index band = tile / across(), pitch = (4 * across() + 2) * channels;
+    const Index top = 4 * band + band / down() * 2;
+    for (int y = 0; y < 6; ++y) rows[y] = data + (top + y) * pitch + tile % across() * 4 * channels;
+  }
+};
+
+inline Index convolve(const Device& device, Padded input, const Layer& layer, float* output,
+                      void* scratch) {
+  const Index each = Winograd::scratch_floats(most(input.channels, layer.outputs));
+  const Index tasks = device.threads(), height = input.frames.height, width = input.frames.width;
+  if (!scratch) return tasks * each * sizeof(float);
+  device.parallel(tasks, 1, [&](Index task) {
+    Winograd winograd(layer, static_cast<float*>(scratch) + task * each);
+    for (Index t = task * input.tiles() / tasks; t < (task + 1) * input.tiles() / tasks; ++t) {
+      const Index band = t / input.across(), x = t % input.across() * 4;
+      const Index top = band % input.down() * 4, row = band / input.down() * height + top;
+      Tile& tile = winograd.next();
+      input.locate(t, tile.source);
+      for (int y = 0; y < 4; ++y) {
+        tile.target[y] = top + y < height ? output + ((row + y) * width + x) * layer.outputs : nullptr;
+      }
+      tile.bias = layer.bias;
+      tile.columns = width - x;
+      winograd.add();
+    }
+    winograd.flush();
+  });
+  return 0;
+}
+
+// Each thread adds its tiles' share to its own part of `sums` (threads, 36, inputs, outputs).
+inline Index weight_gradient(const Device& device, Padded input, Padded gradient, float* sums,
+                             void* scratch) {
+  constexpr Index kTiles = 32;
+  const Index inputs = input.channels, outputs = gradient.channels, tasks = device.threads();
+  const Index each = 36 * (kTiles * (inputs + outputs) + 32);
+  if (!scratch) return tasks * each * sizeof(float);
+  device.parallel(tasks, 1, [&](Index task) {
+    const Matrix<float> in{static_cast<float*>(scratch) + task * each, kTiles * inputs + 16};
+    const Matrix<float> out{in.data + 36 * in.stride, kTiles * outputs + 16};
+    const Index begin = task * input.tiles() / tasks, end = (task + 1) * input.tiles() / tasks;
+    Index first = begin;
+    do {
+      const Index count = least(kTiles, end - first), size = inputs * outputs;
+      for (Index t = 0; t < count; ++t) {
+        Tile tile;
+        input.locate(first + t, tile.source);
+        Winograd::transform_input(tile, inputs, in.from(0, t * inputs));
+        gradient.locate(first + t, tile.source);
+        Winograd::transform_gradient(tile, outputs, out.from(0, t * outputs));
+      }
+      for (Index i = 0; i < 36; ++i) {
+        multiply<float>({in.from(i, 0).data, 1, inputs}, {out.from(i, 0).data, outputs},
+                        {sums + (task * 36 + i) * size, outputs}, inputs, count, outputs,
+                        first > begin);
+      }
+    } while ((first += kTiles) < end);
+  });
+  return 0;
+}
+
+}  // namespace pydenoise::PD_TARGET

@@ -1,0 +1,1 @@
+"""The edge between users' arrays and the float tensors (B, C, H, W) that methods work on."""

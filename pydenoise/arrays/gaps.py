@@ -1,0 +1,86 @@
+"""Pixels that carry no measurement: NaN, and saturated or zero-filled areas."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pydenoise.ops import native
+
+CONSTANT_SIDE = 16
+_FILL_RADII = (1, 2, 5)
+REACH = max(CONSTANT_SIDE, sum(_FILL_RADII))
+
+
+class Scene(NamedTuple):
+    """An image (B, C, H, W) as the methods take it."""
+
+    filled: Tensor  # finite everywhere
+    ignored: Tensor | None  # pixels that stay as they are and tell nothing of the noise
+
+    @classmethod
+    def of(cls, values: Tensor) -> "Scene":
+        ignored = constant_areas(values)
+        if not native.maybe(values.sum().isnan()):
+            return cls(values, ignored)
+        missing = values.isnan()
+        return cls(fill(values), missing if ignored is None else ignored | missing)
+
+    def masked(self, values: Tensor) -> Tensor:
+        """NaN at the ignored pixels."""
+        return values if self.ignored is None else values.masked_fill(self.ignored, torch.nan)
+
+
+def constant_areas(values: Tensor) -> Tensor | None:
+    """The pixels of every 16×16 square that holds one value, if there are any."""
+    height, width = (min(side, CONSTANT_SIDE) for side in values.shape[2:])
+    if height == width == CONSTANT_SIDE:  # such a square holds four points of this lattice
+        lattice = values[:, :, ::8, ::8]
+        corners = lattice[:, :, :-1, :-1], lattice[:, :, :-1, 1:], lattice[:, :, 1:, :-1]
+        if not native.maybe((torch.stack(corners) == lattice[:, :, 1:, 1:]).all(0)):
+            return None
+    elif height * width < 2 * CONSTANT_SIDE and values.shape[2:].numel() > height * width:
+        return None  # in a thin image, so few pixels can agree by chance
+    rows = _run(values[..., 1:] == values[..., :-1], width - 1, 3)
+    first_column = values[..., : rows.shape[3]]
+    columns = _run(first_column[:, :, 1:] == first_column[:, :, :-1], height - 1, 2)
+    squares = _run(rows, height, 2) & columns
+    if not native.maybe(squares):
+        return None
+    outside = F.pad(~squares, [width - 1] * 2 + [height - 1] * 2, value=True)
+    return ~_run(_run(outside, height, 2), width, 3)
+
+
+def _run(mask: Tensor, length: int, dim: int) -> Tensor:
+    """Where `length` elements in a row are set, from each start."""
+    if length == 0:
+        return mask.new_ones([n + (axis == dim) for axis, n in enumerate(mask.shape)])
+    covered = 1
+    while covered < length:
+        step = min(covered, length - covered)
+        count = mask.shape[dim] - step
+        mask, covered = mask.narrow(dim, 0, count) & mask.narrow(dim, step, count), covered + step
+    return mask
+
+
+def fill(values: Tensor) -> Tensor:
+    """Grow local means into the NaN. Only nearby pixels count, so that tiles agree."""
+    for radius in _FILL_RADII:
+        missing = values.isnan()
+        if not native.maybe(missing):
+            return values
+        total, count = (_box(x, radius) for x in (values.nan_to_num(), (~missing).to(values.dtype)))
+        mean = torch.where(count > 0, total / count.clamp_min(1), torch.nan)
+        values = torch.where(missing, mean, values)
+    return values.nan_to_num()
+
+
+def _box(x: Tensor, radius: int) -> Tensor:
+    for dim in (2, 3):
+        length, total = x.shape[dim], x.clone()
+        for shift in range(1, min(radius, length - 1) + 1):
+            total.narrow(dim, shift, length - shift).add_(x.narrow(dim, 0, length - shift))
+            total.narrow(dim, 0, length - shift).add_(x.narrow(dim, shift, length - shift))
+        x = total
+    return x

@@ -1,0 +1,136 @@
+"""From tiles in the user's units, through a network, and back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pydenoise.arrays import gaps
+from pydenoise.arrays.gaps import Scene
+from pydenoise.arrays.units import Units
+from pydenoise.methods.options import Options
+from pydenoise.networks import features, unet, weights
+from pydenoise.networks.cascade import Cascade, Draft
+from pydenoise.noise import conversion
+from pydenoise.noise.fit import NoiseFit, fit_noise, variance_factor
+
+Inside = tuple[slice, slice]
+
+# `best` averages these views: which axes are flipped, and whether they are swapped.
+_OTHER_VIEWS = (((2, 3), False), ((2,), True), ((3,), True), ((2,), False))
+
+
+def halo(network: weights.Network) -> int:
+    """How far from a pixel the image can change its result."""
+    return gaps.REACH + features.REACH + sum(size.reach for size in network.sizes)
+
+
+class Restorer(ABC):
+    """Denoises any tile of a batch of frames, by what it takes from their overview.
+
+    `group` channels go through the network together, and `channels` says which these are.
+    """
+
+    def __init__(self, options: Options, overview: Tensor, channels: slice, group: int) -> None:
+        self.options, self.overview, self.group = options, overview, group
+        self.network = options.network(group, overview.device)
+        self.units = Units.of(self._grouped(overview))
+        # Which of the image's channels each plane (B, group) is.
+        self.planes = np.tile(np.arange(channels.start, channels.stop), len(overview)).reshape(-1, group)
+
+    def __call__(self, pixels: Tensor, inside: Inside) -> Tensor:
+        """The result for a part of a tile (B, C, h, w), NaN where it stays as it is."""
+        scene = self._scene(pixels)
+        noisy = scene.filled[:, :, *inside]
+        clean = self._denoise(scene, inside)
+        if self.options.strength != 1:
+            clean = torch.lerp(noisy, clean, self.options.strength)
+        if scene.ignored is not None:
+            clean = clean.masked_fill(scene.ignored[:, :, *inside], torch.nan)
+        return self.units.outward(clean).reshape(*pixels.shape[:2], *clean.shape[2:])
+
+    def _grouped(self, pixels: Tensor) -> Tensor:
+        return pixels.reshape(-1, self.group, *pixels.shape[2:])
+
+    def _scene(self, pixels: Tensor) -> Scene:
+        return Scene.of(self.units.inward(self._grouped(pixels)))
+
+    def _average(self, image: Tensor, inside: Inside, run: Callable[[Tensor, Inside, bool], Tensor]) -> Tensor:
+        """`run(image, inside, swapped)`, or for `best` its mean over several views."""
+        total = run(image, inside, False)
+        if self.options.quality == "fast":
+            return total
+        for flips, swap in _OTHER_VIEWS:
+            view = image.flip(flips)
+            rows, columns = (
+                slice(n - cut.stop, n - cut.start) if dim in flips else cut
+                for dim, n, cut in zip((2, 3), image.shape[2:], inside, strict=True)
+            )
+            if swap:
+                total = total + run(view.mT.contiguous(), (columns, rows), True).mT.flip(flips)
+            else:
+                total = total + run(view, (rows, columns), False).flip(flips)
+        return total / (1 + len(_OTHER_VIEWS))
+
+    @abstractmethod
+    def _denoise(self, scene: Scene, inside: Inside) -> Tensor: ...
+
+
+class KnownSigma(Restorer):
+    def _denoise(self, scene: Scene, inside: Inside) -> Tensor:
+        given = self.options.sigma.ravel()
+        if len(given) == 1:  # no copy from the host, which a CUDA graph could not record
+            sigma = float(given[0]) / self.units.scale
+        else:
+            sigma = self.units.scale.new_tensor(given[self.planes])[..., None, None] / self.units.scale
+        sigma = sigma.float().clamp(1e-12, 1e12)
+        image, one = unet.pad(scene.filled / sigma), sigma.new_ones(1, 1, 1, 1)
+        return sigma * self._average(image, inside, lambda x, part, _: self.network(x, one)[:, :, *part])
+
+
+class Blind(Restorer):
+    """Pilot, noise fit, refiner."""
+
+    def __init__(
+        self, options: Options, overview: Tensor, channels: slice, group: int, components: int = 2
+    ) -> None:
+        super().__init__(options, overview, channels, group)
+        self.cascade = cast(Cascade, self.network)
+        self._kept: tuple[Scene, Draft] | None = None  # a small frame is its own overview
+        if options.noise is not None:
+            self.fit = conversion.to_fit(options.noise, self.planes, self.units)
+            return
+        limits = self.units.inward(self.units.limits)[:, :, 0]
+        scene = self._scene(overview)
+        self._kept = scene, draft = scene, self.cascade.draft(unet.pad(scene.filled), limits)
+        self.fit = fit_noise(self.cascade.sample(draft, scene.masked(scene.filled)), limits, components)
+
+    def _scene(self, pixels: Tensor) -> Scene:
+        return self._kept[0] if self._kept and pixels is self.overview else super()._scene(pixels)
+
+    def _denoise(self, scene: Scene, inside: Inside) -> Tensor:
+        kept = self._kept[1] if self._kept and scene is self._kept[0] else None
+        image = unet.pad(scene.filled) if kept is None else kept.image
+
+        def run(view: Tensor, part: Inside, swapped: bool) -> Tensor:
+            draft = kept if kept and view is image else self.cascade.draft(view, self.fit.limits)
+            draft, part = draft.around(part, self.cascade.sizes[1].reach + unet.STRIDE)
+            correlation = self.fit.correlation.flip(-1) if swapped else self.fit.correlation
+            return self.cascade.refine(draft, self.fit._replace(correlation=correlation))[:, :, *part]
+
+        clean = self._average(image, inside, run)
+        if self.options.impulses:
+            return clean
+        return _keep_outliers(scene.filled[:, :, *inside], clean, self.fit)
+
+
+def _keep_outliers(noisy: Tensor, clean: Tensor, fit: NoiseFit) -> Tensor:
+    """Give back the pixels that lie too far off for any common component of the noise."""
+    common = fit.ratios >= fit.ratios.amax(-1, keepdim=True).clamp_max(0.2)
+    variance = (fit.variances * common).amax(-1)[..., None, None]
+    variance = variance * variance_factor(clean - fit.level[..., None], fit.slope[..., None])
+    distance = (noisy - clean).abs() * variance.rsqrt()
+    return torch.lerp(clean, noisy, (distance - 4).clamp(0, 1))

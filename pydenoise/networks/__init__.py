@@ -1,0 +1,1 @@
+"""The convolutional networks, on float tensors (B, C, H, W)."""

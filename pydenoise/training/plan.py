@@ -1,0 +1,25 @@
+"""What to train, and for how long. The command line reads this without importing torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Plan:
+    folder: Path
+    output: Path
+    gaussian: bool = False
+    channels: int = 1
+    start: Path | None = None
+    steps: int = 2000
+    rate: float = 0.002
+    batch: int = 8
+    crop: int = 96
+    scenes: int = 400
+    validate_every: int = 500
+    seed: int = 0
+    device: str = "cpu"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.output.with_name(self.output.name + ".checkpoint")
