@@ -19,7 +19,7 @@ class Winograd {
  public:
   static constexpr Index kTiles = 16;  // enough to pay for reading the weights
 
-  static Index scratch_floats(Index channels) { return 2 * 36 * (kTiles * channels + 16); }
+  static Index scratch_floats(Index channels) { return 37 * (kTiles * channels + 16); }
 
   Winograd(const Layer& layer, float* scratch) : layer_(layer), scratch_(scratch) {}
 
@@ -85,8 +85,8 @@ class Winograd {
   __attribute__((noinline)) void convolve_batch() {
     const Index inputs = kInputs ? kInputs : layer_.inputs, pitch = ceil_div(inputs, 16) * 16;
     const Index outputs = kOutputs ? kOutputs : layer_.outputs, size = inputs * outputs;
-    const Matrix<float> in{scratch_, kTiles * pitch + 16};  // 16 more: rows in different cache sets
-    const Matrix<float> out{scratch_ + 36 * in.stride, kTiles * outputs + 16};
+    // Each product overwrites the operand before its own. 16 more puts rows in other cache sets.
+    const Matrix<float> out{scratch_, kTiles * most(pitch, outputs) + 16}, in = out.from(1, 0);
     const Index count = least(added_ - done_, kTiles);
     const Tile* batch = tiles_ + done_ % (2 * kTiles);
     done_ += count;

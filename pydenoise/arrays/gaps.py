@@ -20,8 +20,8 @@ class Scene(NamedTuple):
     ignored: Tensor | None  # pixels that stay as they are and tell nothing of the noise
 
     @classmethod
-    def of(cls, values: Tensor) -> "Scene":
-        ignored = constant_areas(values)
+    def of(cls, values: Tensor, keep_constant: bool = True) -> "Scene":
+        ignored = constant_areas(values) if keep_constant else None
         if not native.maybe(values.sum().isnan()):
             return cls(values, ignored)
         missing = values.isnan()

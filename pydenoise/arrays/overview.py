@@ -45,7 +45,11 @@ def patches(layout: Layout, frames: Sequence[Window], count: int = 0) -> list[Wi
     return chosen
 
 
-def usable_share(pixels: Tensor) -> float:
+def is_usable(mosaic: Tensor) -> bool:
+    return _usable_share(mosaic) > 0.1
+
+
+def _usable_share(pixels: Tensor) -> float:
     """The share of pixels that are finite and unlike their neighbour, in the worst plane."""
     steps = pixels.detach().flatten(2).diff()
     return float((steps.isfinite() & (steps != 0)).float().mean(2).nan_to_num().min())
@@ -60,9 +64,9 @@ def _mosaic(stack: Stack, frames: Sequence[Window]) -> Tensor:
     pieces = [stack.read(window) for window in patches(stack.layout, frames)]
     mosaic = torch.cat(pieces, 3)
     recording = mosaic.is_cuda and torch.cuda.is_current_stream_capturing()
-    if recording or usable_share(mosaic) > 0.1:
+    if recording or is_usable(mosaic):
         return mosaic
     # Nearly all of it was blank, so look further for the parts that hold data.
     windows = patches(stack.layout, frames, 1 << 14)
-    windows.sort(key=lambda window: -usable_share(stack.read(window)))
+    windows.sort(key=lambda window: -_usable_share(stack.read(window)))
     return torch.cat([stack.read(window) for window in windows[: len(pieces)]], 3)

@@ -16,6 +16,7 @@ from pydenoise.networks import features, unet, weights
 from pydenoise.networks.cascade import Cascade, Draft
 from pydenoise.noise import conversion
 from pydenoise.noise.fit import NoiseFit, fit_noise, variance_factor
+from pydenoise.noise.measure import measure
 
 Inside = tuple[slice, slice]
 
@@ -107,6 +108,14 @@ class Blind(Restorer):
         scene = self._scene(overview)
         self._kept = scene, draft = scene, self.cascade.draft(unet.pad(scene.filled), limits)
         self.fit = fit_noise(self.cascade.sample(draft, scene.masked(scene.filled)), limits, components)
+
+    def measured(self) -> NoiseFit:
+        """The overview's noise, without the bias that the refiner is used to."""
+        assert self._kept is not None
+        scene, draft = self._kept
+        whole = np.s_[:, :, : scene.filled.shape[2], : scene.filled.shape[3]]
+        clean = self.cascade.refine(draft, self.fit)
+        return measure(self.fit, scene.masked(scene.filled), clean[whole], draft.doubt[whole])
 
     def _scene(self, pixels: Tensor) -> Scene:
         return self._kept[0] if self._kept and pixels is self.overview else super()._scene(pixels)

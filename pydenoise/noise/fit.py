@@ -94,3 +94,8 @@ def _correlation(sample: Sample, sigma: Tensor) -> Tensor:
 def typical_sigma(ratios: Tensor, variances: Tensor) -> Tensor:
     """The geometric mean (..., 1) of the σs, which sparse outliers hardly move."""
     return (0.5 * (ratios * variances.log()).sum(-1, keepdim=True)).exp()
+
+
+def check_components(components: int) -> None:
+    if components not in range(1, em.MAX_COMPONENTS + 1):
+        raise ValueError(f"components must be 1 to {em.MAX_COMPONENTS}, not {components}")

@@ -13,7 +13,7 @@ Floats = NDArray[np.floating]
 
 @dataclass
 class Recipe:
-    """What `add_noise` can add. Levels are in the image's units, and shares are of its pixels."""
+    """The noise to add. `add_noise` describes each field."""
 
     sigma: float | Sequence[float] = 0.0
     ratios: Sequence[float] | None = None
@@ -34,6 +34,18 @@ class Recipe:
     clip: bool = False
     jpeg: int | None = None
     limits: tuple[float, float] = (0.0, 1.0)
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and name != "limits" and not np.all(np.asarray(value) >= 0):
+                raise ValueError(f"{name} must be at least 0, not {value}")
+        for name in ("channel_correlation", "impulses", "salt_pepper", "hot_pixels", "zingers"):
+            if getattr(self, name) > 1:
+                raise ValueError(f"{name} is a share, from 0 to 1, not {getattr(self, name)}")
+        if self.ratios is not None and (
+            len(self.ratios) != np.size(self.sigma) or abs(sum(self.ratios) - 1) > 1e-8
+        ):
+            raise ValueError(f"ratios must add up to 1, with one for each sigma: {self.ratios}")
 
 
 def corrupt(clean: Floats, recipe: Recipe, rng: np.random.Generator) -> Floats:
