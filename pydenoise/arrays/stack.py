@@ -14,13 +14,13 @@ Array = Any  # NumPy, torch, or anything with shape, dtype and slicing: memmap, 
 
 
 class Stack:
-    """The user's image, which is never written to."""
+    """The user's image, which is never written to. It is read to `device`, by default its own."""
 
-    def __init__(self, image: Array, channel_axis: ChannelAxis, invalid: Array = None) -> None:
+    def __init__(self, image: Array, channel_axis: ChannelAxis, invalid: Array = None, device: torch.device | None = None) -> None:
         self.array = as_array(image)
         self.dtype = dtypes.torch_dtype(self.array.dtype, "image")
         self.layout = Layout(self.array.shape, channel_axis)
-        self.device = image.device if isinstance(image, Tensor) else torch.device("cpu")
+        self.device = device or (image.device if isinstance(image, Tensor) else torch.device("cpu"))
         self.masks = [] if invalid is None else [broadcast(invalid, self.layout, "invalid")]
         if np.ma.is_masked(image):
             self.masks.append(image.mask)

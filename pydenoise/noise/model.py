@@ -65,10 +65,23 @@ class NoiseModel:
             raise ValueError(f"ratios must add up to 1, not {self.ratios.sum(-1)}")
 
     @property
-    def gain(self) -> Any:
-        """Variance added by each unit of intensity, rare outliers aside: one photon's worth."""
+    def common_variance(self) -> Any:
+        """The mixture's variance at `level`, without components of under 5% of the pixels."""
         common = np.where(self.ratios > 0.05, self.ratios, 0)
-        return self.slope * (common * self.sigmas**2).sum(-1) / common.sum(-1)
+        return (common * self.sigmas**2).sum(-1) / common.sum(-1)
+
+    @property
+    def gain(self) -> Any:
+        """The variance that each unit of intensity adds: for shot noise, one photon's worth."""
+        return self.slope * self.common_variance
+
+    def channel(self, index: int) -> "NoiseModel":
+        """One channel's model. A model without channels serves for all."""
+        if self.sigmas.ndim == 1:
+            return self
+        if index >= len(self.sigmas):
+            raise ValueError(f"the noise model has only {len(self.sigmas)} channels")
+        return NoiseModel(**{name: getattr(self, name)[index] for name in self._arrays()})
 
     def to_json(self) -> str:
         values = {name: getattr(self, name) for name in self._arrays()}

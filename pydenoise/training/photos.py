@@ -1,9 +1,52 @@
-from PIL import Image
+"""A folder of clean images, as the trainer takes them: (3, H, W), uint8 or floats in 0…1."""
+
+from pathlib import Path
+
 import numpy as np
-def load_photo(path):
-    photo = Image.open(path).convert("RGB")
-    small = photo.resize((photo.width * 5 // 8, photo.height * 5 // 8), Image.Resampling.LANCZOS)
-    return [np.asarray(p).transpose(2, 0, 1) for p in (photo, small)]
-def load_photos(folder, crop):
-    files = sorted(folder.rglob("*.webp")); held = files[16::32]
-    return [p for f in files if f not in held for p in load_photo(f)], [load_photo(f)[0] for f in held]
+from PIL import Image
+
+from pydenoise import files
+from pydenoise.arrays.stack import Stack
+
+_FRAMES_PER_FILE = 64
+_HOLD_BACK_EVERY = 32
+
+
+def load_photos(folder: Path, crop: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Images to train on, at full size and at five eighths, and images held back to validate."""
+    found = [frames for path in files.images_in(folder) if (frames := _frames(path, crop))]
+    if len(found) == 1:
+        found = [[frame] for frame in found[0]]
+    if len(found) < 2:
+        raise ValueError(f"{folder} needs two images of at least {crop}×{crop}: one is held back")
+    held = range(min(_HOLD_BACK_EVERY, len(found)) // 2, len(found), _HOLD_BACK_EVERY)
+    photos = [frame for i, frames in enumerate(found) if i not in held for frame in frames]
+    sized = [copy for photo in photos for copy in (photo, _shrunk(photo)) if min(copy.shape[1:]) >= crop]
+    return sized, [frame for i in held for frame in found[i]]
+
+
+def _frames(path: Path, crop: int) -> list[np.ndarray]:
+    try:
+        picture = files.as_shown(files.read(path))
+        values, invalid = picture.physical()
+        stack = Stack(values, picture.channel_axis, invalid)
+    except Exception as error:
+        raise ValueError(f"{path}: {error}") from error
+    layout = stack.layout
+    if min(layout.height, layout.width) < crop:
+        return []
+    windows = list(layout.batches(0, split_channels=layout.channels != 3))
+    frames = [stack.read(w)[0].numpy() for w in windows[:: len(windows) // _FRAMES_PER_FILE + 1]]
+    scaled = (f.astype(np.uint8) if values.dtype == np.uint8 else _stretched(f) for f in frames)
+    return [np.broadcast_to(frame, (3, layout.height, layout.width)) for frame in scaled]
+
+
+def _stretched(frame: np.ndarray) -> np.ndarray:
+    frame = np.where(np.isfinite(frame), frame, np.nan)
+    low, high = np.nanpercentile(frame, [0, 99.9])
+    return np.nan_to_num((frame - low) / (high - low or 1)).astype(np.float32)
+
+
+def _shrunk(photo: np.ndarray) -> np.ndarray:
+    size = photo.shape[2] * 5 // 8, photo.shape[1] * 5 // 8
+    return np.stack([Image.fromarray(plane).resize(size, Image.Resampling.LANCZOS) for plane in photo])

@@ -20,6 +20,12 @@ class Plan:
     seed: int = 0
     device: str = "cpu"
 
+    def __post_init__(self) -> None:
+        if self.crop % 8 or not 32 <= self.crop <= 256:
+            raise ValueError(f"crop must be a multiple of 8 from 32 to 256, not {self.crop}")
+        if min(self.steps, self.batch, self.validate_every) < 1 or not self.rate > 0:
+            raise ValueError("steps, batch, validate_every and rate must be above 0")
+
     @property
     def checkpoint(self) -> Path:
         return self.output.with_name(self.output.name + ".checkpoint")

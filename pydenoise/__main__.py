@@ -1,0 +1,5 @@
+import sys
+
+from pydenoise.cli import main
+
+sys.exit(main())
