@@ -30,6 +30,11 @@ PD_INLINE Vec<T> blend(Vec<T> from, Vec<T> to, Vec<T> share) {
 }
 
 template <class T>
+PD_INLINE Vec<T> gate(Vec<T> logit) {
+  return least(most(T(1.02) * sigmoid<T>(logit) - T(0.01), Vec<T>{}), splat(T(1)));
+}
+
+template <class T>
 PD_INLINE Vec<T> variance_factor(Vec<T> offset, T slope) {
   return most(1 + slope * offset, splat(T(kLeastVarianceFactor)));
 }
@@ -128,42 +133,49 @@ struct Channel : At<T> {
 
   PD_INLINE At<T> kind(int k) const { return this->in(first + k * channels); }
 
-  PD_INLINE Vec<T> clipped(Vec<T> value, const T* limits) const {
+  PD_INLINE Vec<T> clipped(Vec<T> value, const T* marks) const {
     const Vec<T> one = splat(T(1)), zero{};
-    const T* mine = limits + 2 * this->plane;
+    const T* mine = marks + 3 * this->plane;
     return (value == mine[1] ? one : zero) - (value == mine[0] ? one : zero);
+  }
+
+  PD_INLINE Vec<T> above_floor(Vec<T> per_unit, const T* marks) const {
+    return (clamp(-logarithm(per_unit * marks[3 * this->plane + 2]) - 1, T(2)) + 1) / 2;
   }
 };
 
 template <class T>
 void image_planes(const Device& device, Shape shape, Index channels, const T* image,
                   const T* median, const T* background, const T* swell, const T* scale,
-                  const T* limits, T* planes) {
+                  const T* marks, T* planes) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         const Vec<T> per_unit = 1 / frame.get(scale);
         for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, limits ? 4 : 3);
+          const Channel<T> at(frame, c, channels, marks ? 5 : 3);
           const Vec<T> value = at.get(image);
           at.kind(0).put(planes, squash<T>((value - at.get(median)) * per_unit));
           at.kind(1).put(planes, squash<T>((value - enlarge<T>(at, background)) * per_unit));
           at.kind(2).put(planes, squash<T>(4 * enlarge<T>(at, swell) * per_unit));
-          if (limits) at.kind(3).put(planes, at.clipped(value, limits));
+          if (!marks) continue;
+          at.kind(3).put(planes, at.clipped(value, marks));
+          at.kind(4).put(planes, at.above_floor(per_unit, marks));
         }
       });
 }
 
 template <class T>
 void pilot_result(const Device& device, Shape shape, Index channels, const T* image,
-                  const T* median, const T* scale, const T* answer, T* estimate, T* doubt) {
+                  const T* median, const T* background, const T* scale, const T* answer, T* estimate, T* doubt) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         const Vec<T> unit = frame.get(scale);
         for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, 3);
-          const Vec<T> gate = sigmoid<T>(at.kind(0).get(answer));
+          const Channel<T> at(frame, c, channels, 4);
+          const Vec<T> keep = gate<T>(at.kind(0).get(answer)), drop = gate<T>(at.kind(3).get(answer) - 5);
+          const Vec<T> fallback = blend<T>(at.get(median), enlarge<T>(at, background), drop);
           at.put(estimate,
-                 blend<T>(at.get(median), at.get(image), gate) + unit * at.kind(1).get(answer));
+                 blend<T>(fallback, at.get(image), keep) + unit * at.kind(1).get(answer));
           at.put(doubt, unit * exponential(clamp(at.kind(2).get(answer) - 1, T(8))));
         }
       });
@@ -173,7 +185,7 @@ template <class T, int K>
 Index refiner_planes(const Device& device, Shape shape, Index channels, const T* image,
                      const T* background, const T* swell, const T* estimate, const T* doubt,
                      const T* ratios, const T* variances, const T* level, const T* slope,
-                     const T* sigma, const T* limits, T* planes, T* units, void* scratch) {
+                     const T* sigma, const T* marks, T* planes, T* units, void* scratch) {
   Arena arena(scratch);
   auto* mixtures = arena.take<Mixture<T, K>>(shape.planes * channels);
   if (!scratch) return arena.used();
@@ -189,7 +201,7 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, const T*
         const Vec<T> unit = root(variance / T(channels)), per_unit = 1 / unit;
         frame.put(units, unit);
         for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, 6);
+          const Channel<T> at(frame, c, channels, 7);
           const Vec<T> value = at.get(image), guess = at.get(estimate), error = at.get(doubt);
           const Vec<T> residual = value - guess;
           const Vec<T> relief = 1 / variance_factor(guess - level[at.plane], slope[at.plane]);
@@ -202,7 +214,8 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, const T*
           at.kind(2).put(planes, squash<T>(residual * precision * unit));
           at.kind(3).put(planes, squash<T>(4 * enlarge<T>(at, swell) * per_unit));
           at.kind(4).put(planes, (clamp(logarithm(error * per_unit), T(6)) + 1) / 2);
-          at.kind(5).put(planes, at.clipped(value, limits));
+          at.kind(5).put(planes, at.clipped(value, marks));
+          at.kind(6).put(planes, at.above_floor(per_unit, marks));
         }
       });
   return 0;
@@ -215,9 +228,9 @@ void refiner_result(const Device& device, Shape shape, Index channels, const T* 
       shape, PD_LAMBDA(At<T> frame) {
         for (Index c = 0; c < channels; ++c) {
           const Channel<T> at(frame, c, channels, 2);
-          const Vec<T> gate = sigmoid<T>(at.kind(0).get(answer) - 3);
+          const Vec<T> keep = gate<T>(at.kind(0).get(answer) - 3);
           const Vec<T> correction = frame.get(units) * at.kind(1).get(answer);
-          at.put(result, blend<T>(at.get(estimate), at.get(image), gate) + correction);
+          at.put(result, blend<T>(at.get(estimate), at.get(image), keep) + correction);
         }
       });
 }

@@ -75,27 +75,27 @@ class DeviceOperators : public Interface {
   }
 
   void image_planes(Shape shape, Index channels, const T* image, const T* median,
-                    const T* background, const T* swell, const T* scale, const T* limits,
+                    const T* background, const T* swell, const T* scale, const T* marks,
                     T* planes) const override {
     kernels::image_planes<T>(device_, shape, channels, image, median, background, swell, scale,
-                             limits, planes);
+                             marks, planes);
   }
 
-  void pilot_result(Shape shape, Index channels, const T* image, const T* median, const T* scale,
+  void pilot_result(Shape shape, Index channels, const T* image, const T* median, const T* background, const T* scale,
                     const T* answer, T* estimate, T* doubt) const override {
-    kernels::pilot_result<T>(device_, shape, channels, image, median, scale, answer, estimate,
+    kernels::pilot_result<T>(device_, shape, channels, image, median, background, scale, answer, estimate,
                              doubt);
   }
 
   Index refiner_planes(Shape shape, Index channels, Index components, const T* image,
                        const T* background, const T* swell, const T* estimate, const T* doubt,
                        const T* ratios, const T* variances, const T* level, const T* slope,
-                       const T* sigma, const T* limits, T* planes, T* unit,
+                       const T* sigma, const T* marks, T* planes, T* unit,
                        void* scratch) const override {
     return with_components(components, [&](auto k) {
       return kernels::refiner_planes<T, decltype(k)::value>(
           device_, shape, channels, image, background, swell, estimate, doubt, ratios, variances,
-          level, slope, sigma, limits, planes, unit, scratch);
+          level, slope, sigma, marks, planes, unit, scratch);
     });
   }
 

@@ -10,22 +10,23 @@ from pydenoise.ops import native
 
 CONSTANT_SIDE = 16
 _FILL_RADII = (1, 2, 5)
-REACH = max(CONSTANT_SIDE, sum(_FILL_RADII))
+REACH = CONSTANT_SIDE + sum(_FILL_RADII)
 
 
 class Scene(NamedTuple):
     """An image (B, C, H, W) as the methods take it."""
 
-    filled: Tensor  # finite everywhere
+    filled: Tensor  # with the ignored pixels made up from those around them
     ignored: Tensor | None  # pixels that stay as they are and tell nothing of the noise
 
     @classmethod
     def of(cls, values: Tensor, keep_constant: bool = True) -> "Scene":
         ignored = constant_areas(values) if keep_constant else None
-        if not native.maybe(values.sum().isnan()):
-            return cls(values, ignored)
-        missing = values.isnan()
-        return cls(fill(values), missing if ignored is None else ignored | missing)
+        if ignored is not None:
+            values = values.masked_fill(ignored, torch.nan)
+        elif not native.maybe(values.sum().isnan()):
+            return cls(values, None)
+        return cls(fill(values), values.isnan())
 
     def masked(self, values: Tensor) -> Tensor:
         """NaN at the ignored pixels."""

@@ -29,6 +29,8 @@ def tiles(window: Window, pixels: int, halo: int, stride: int) -> list[Tile]:
     if height * width <= pixels and width <= LONGEST_SIDE:
         return [Tile(window, window)]
 
+    pixels = max(pixels, (3 * halo) ** 2)
+
     def cuts(length: int, count: int) -> list[int]:
         inner = (length - 2 * halo) / count  # the outer tiles need no halo on one side
         steps = (round((halo + i * inner) / stride) * stride for i in range(1, count))

@@ -106,8 +106,10 @@ class Blind(Restorer):
             return
         limits = self.units.inward(self.units.limits)[:, :, 0]
         scene = self._scene(overview)
-        self._kept = scene, draft = scene, self.cascade.draft(unet.pad(scene.filled), limits)
-        self.fit = fit_noise(self.cascade.sample(draft, scene.masked(scene.filled)), limits, components)
+        observed = scene.masked(scene.filled)
+        draft = self.cascade.draft(unet.pad(scene.filled), limits, observed)
+        self.fit = fit_noise(self.cascade.sample(draft, observed), draft.marks, components)
+        self._kept = scene, draft
 
     def measured(self) -> NoiseFit:
         """The overview's noise, without the bias that the refiner is used to."""
@@ -125,7 +127,7 @@ class Blind(Restorer):
         image = unet.pad(scene.filled) if kept is None else kept.image
 
         def run(view: Tensor, part: Inside, swapped: bool) -> Tensor:
-            draft = kept if kept and view is image else self.cascade.draft(view, self.fit.limits)
+            draft = kept if kept and view is image else self.cascade.draft(view, self.fit.marks)
             draft, part = draft.around(part, self.cascade.sizes[1].reach + unet.STRIDE)
             correlation = self.fit.correlation.flip(-1) if swapped else self.fit.correlation
             return self.cascade.refine(draft, self.fit._replace(correlation=correlation))[:, :, *part]

@@ -23,6 +23,7 @@ class Draft(NamedTuple):
     scale: Tensor
     estimate: Tensor
     doubt: Tensor  # the standard deviation of the estimate's error
+    marks: Tensor  # (B, C, 3): each plane's lowest value, highest value and noise floor
 
     def around(self, part: tuple[slice, slice], margin: int) -> tuple["Draft", tuple[slice, slice]]:
         """Only what lies within `margin` of some rows and columns, and their place in it."""
@@ -39,7 +40,7 @@ class Draft(NamedTuple):
         # The refiner needs neither the median nor the local scale.
         seen = self.seen._replace(background=crop(self.seen.background), swell=crop(self.seen.swell))
         rows, columns = (slice(c.start - at, c.stop - at) for c, at in zip(part, (top, left), strict=True))
-        return Draft(crop(self.image), seen, self.scale, crop(self.estimate), crop(self.doubt)), (rows, columns)
+        return Draft(crop(self.image), seen, self.scale, crop(self.estimate), crop(self.doubt), self.marks), (rows, columns)
 
 
 class Cascade(nn.Module):
@@ -48,20 +49,25 @@ class Cascade(nn.Module):
     def __init__(self, channels: int, pilot: Size, refiner: Size) -> None:
         super().__init__()
         self.channels, self.sizes = channels, (pilot, refiner)
-        self.pilot = UNet(4 * channels, 3 * channels, pilot)
-        self.refiner = UNet(6 * channels, 2 * channels, refiner)
+        self.pilot = UNet(5 * channels, 4 * channels, pilot)
+        self.refiner = UNet(7 * channels, 2 * channels, refiner)
         self.condition = nn.Linear(5 * channels, refiner.widths[0], bias=False)
         # Standard normal values from the golden-ratio sequence: the same on every machine.
         uniform = (torch.arange(1, 2 * SAMPLE_PIXELS, dtype=torch.float64, device="cpu") * 0.5 * (5**0.5 - 1)) % 1
         self.register_buffer("dice", torch.special.ndtri(uniform).float(), persistent=False)
 
-    def draft(self, image: Tensor, limits: Tensor) -> Draft:
+    def draft(self, image: Tensor, marks: Tensor, observed: Tensor | None = None) -> Draft:
+        """Given `observed` (see `sample`), `marks` holds only the limits, and the floor is found."""
         before = _passes(image)
         seen = before.survey(image)
         scale = before.local_scale(image, seen.median)
-        answer = self.pilot(before.image_planes(image, seen, scale, limits))
-        estimate, doubt = _passes(answer).pilot_result(image, seen.median, scale, answer)
-        return Draft(image, seen, scale, estimate, doubt)
+        if observed is not None:
+            counted = scale[:, :, : observed.shape[2], : observed.shape[3]] + 0 * observed[:, :1]
+            floor = features.noise_floor(counted)
+            marks = torch.cat([marks, floor.expand(-1, self.channels, 1)], 2)
+        answer = self.pilot(before.image_planes(image, seen, scale, marks))
+        estimate, doubt = _passes(answer).pilot_result(image, seen, scale, answer)
+        return Draft(image, seen, scale, estimate, doubt, marks)
 
     @torch.no_grad()
     def sample(self, draft: Draft, observed: Tensor, pixels: int = SAMPLE_PIXELS) -> Sample:
@@ -86,7 +92,7 @@ class Cascade(nn.Module):
         return Sample(noise, intensity, scale, residual, below, residual.roll(-1, -1))
 
     def refine(self, draft: Draft, fit: NoiseFit) -> Tensor:
-        image, seen, _, estimate, doubt = draft
+        image, seen, _, estimate, doubt, _ = draft
         planes, unit = _passes(estimate).refiner_planes(image, seen, estimate, doubt, fit)
         answer = self.refiner(planes, self.condition(_summary(fit)))
         del planes

@@ -16,6 +16,7 @@ from pydenoise.ops import em
 
 
 REACH = 32  # how far a pixel of these planes can see: a median, six cells and an interpolation
+PILOT_DROP_BIAS, REFINER_KEEP_BIAS = 5, 3  # these gates are shut until a network opens them
 
 
 class Survey(NamedTuple):
@@ -71,37 +72,55 @@ def squash(x: Tensor) -> Tensor:
     return 4 * sign * torch.log(sign * x + torch.sqrt(x * x + 1))
 
 
-def _clipped(image: Tensor, limits: Tensor) -> Tensor:
-    low, high = limits[:, :, 0, None, None], limits[:, :, 1, None, None]
-    return (image == high).to(image.dtype) - (image == low).to(image.dtype)
+def noise_floor(scale: Tensor) -> Tensor:
+    """The local scale (B, 1, 1) in a frame's smoothest tenth. NaN is ignored.
+
+    What is far rougher than this is more likely texture than noise.
+    """
+    rows, columns = (max(side // 32, 4) for side in scale.shape[2:])
+    ordered = scale[:, :, ::rows, ::columns].detach().flatten(2).sort().values
+    rank = (ordered == ordered).sum(2, keepdim=True) // 10
+    return ordered.gather(2, rank).nan_to_num(LEAST_SIGMA)
 
 
-def image_planes(image: Tensor, seen: Survey, scale: Tensor, limits: Tensor | None) -> Tensor:
-    """An image's fine, medium and coarse detail (B, 3C, H, W), then where it is at its limits."""
+def _marked(image: Tensor, unit: Tensor, marks: Tensor) -> list[Tensor]:
+    """Where the image is at its limits, and how far `unit` is above its noise floor."""
+    low, high, floor = marks[:, :, :, None, None].unbind(2)
+    clipped = (image == high).to(image.dtype) - (image == low).to(image.dtype)
+    return [clipped, (unit / floor).log().clamp(-1, 3) / 2]
+
+
+def image_planes(image: Tensor, seen: Survey, scale: Tensor, marks: Tensor | None) -> Tensor:
+    """An image's fine, medium and coarse detail (B, 3C, H, W), and 2C more planes with marks."""
     bands = [image - seen.median, image - enlarge(seen.background), 4 * enlarge(seen.swell)]
     planes = [squash(band / scale) for band in bands]
-    if limits is not None:
-        planes.append(_clipped(image, limits))
+    if marks is not None:
+        planes += _marked(image, scale, marks)
     return torch.cat(planes, 1)
 
 
-def pilot_result(
-    image: Tensor, centre: Tensor, scale: Tensor, answer: Tensor
-) -> tuple[Tensor, Tensor]:
+def gate(logit: Tensor) -> Tensor:
+    """A sigmoid that reaches 0 and 1: a thousandth of a hot pixel is still a hot pixel."""
+    return (1.02 * logit.sigmoid() - 0.01).clamp(0, 1)
+
+
+def pilot_result(image: Tensor, seen: Survey, scale: Tensor, answer: Tensor) -> tuple[Tensor, Tensor]:
     """The pilot's estimate, and the standard deviation of its error.
 
-    A gate between the pixel and its median takes out impulses of any size. All else that the
+    One gate takes out impulses of any height, by going from the pixel to its median. Another
+    goes on to the background, for zingers that fill the median's window. All else that the
     network adds is in units of the noise.
     """
-    gate, correction, doubt = answer.chunk(3, 1)
-    estimate = torch.lerp(centre, image, gate.sigmoid()) + scale * correction
+    keep, correction, doubt, drop = answer.chunk(4, 1)
+    fallback = torch.lerp(seen.median, enlarge(seen.background), gate(drop - PILOT_DROP_BIAS))
+    estimate = torch.lerp(fallback, image, gate(keep)) + scale * correction
     return estimate, scale * (doubt - 1).clamp(-8, 8).exp()
 
 
 def refiner_planes(
     image: Tensor, seen: Survey, estimate: Tensor, doubt: Tensor, fit: NoiseFit
 ) -> tuple[Tensor, Tensor]:
-    """(B, 6C, H, W), and their unit (B, 1, H, W): the model's local noise level."""
+    """(B, 7C, H, W), and their unit (B, 1, H, W): the model's local noise level."""
     residual = image - estimate
     factor = variance_factor(estimate - fit.level[..., None], fit.slope[..., None])
     sigma = typical_sigma(fit.ratios, fit.variances)
@@ -114,11 +133,11 @@ def refiner_planes(
         squash(residual * precision * unit),
         squash(4 * enlarge(seen.swell) / unit),
         0.5 * (doubt / unit).log().clamp(-6, 6) + 0.5,
-        _clipped(image, fit.limits),
+        *_marked(image, unit, fit.marks),
     ]
     return torch.cat(planes, 1), unit
 
 
 def refiner_result(image: Tensor, estimate: Tensor, unit: Tensor, answer: Tensor) -> Tensor:
-    gate, correction = answer.chunk(2, 1)
-    return torch.lerp(estimate, image, (gate - 3).sigmoid()) + unit * correction
+    keep, correction = answer.chunk(2, 1)
+    return torch.lerp(estimate, image, gate(keep - REFINER_KEEP_BIAS)) + unit * correction

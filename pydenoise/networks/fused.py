@@ -29,28 +29,28 @@ def local_scale(image: Tensor, centre: Tensor) -> Tensor:
     return scale
 
 
-def image_planes(image: Tensor, seen: Survey, scale: Tensor, limits: Tensor | None) -> Tensor:
-    planes = _new(image, (3 if limits is None else 4) * image.shape[1])
+def image_planes(image: Tensor, seen: Survey, scale: Tensor, marks: Tensor | None) -> Tensor:
+    planes = _new(image, (3 if marks is None else 5) * image.shape[1])
     scale = scale.expand(len(image), 1, *image.shape[2:])
-    native.call("image_planes", *_frames(image), image, *seen, scale, limits, planes)
+    native.call("image_planes", *_frames(image), image, *seen, scale, marks, planes)
     return planes
 
 
 def pilot_result(
-    image: Tensor, centre: Tensor, scale: Tensor, answer: Tensor
+    image: Tensor, seen: Survey, scale: Tensor, answer: Tensor
 ) -> tuple[Tensor, Tensor]:
     result = native.empty(image), native.empty(image)
-    native.call("pilot_result", *_frames(image), image, centre, scale, answer, *result)
+    native.call("pilot_result", *_frames(image), image, seen.median, seen.background, scale, answer, *result)
     return result
 
 
 def refiner_planes(
     image: Tensor, seen: Survey, estimate: Tensor, doubt: Tensor, fit: NoiseFit
 ) -> tuple[Tensor, Tensor]:
-    result = _new(image, 6 * image.shape[1]), _new(image, 1)
+    result = _new(image, 7 * image.shape[1]), _new(image, 1)
     images = image, seen.background, seen.swell, estimate, doubt
     sigma = typical_sigma(fit.ratios, fit.variances)
-    model = fit.ratios, fit.variances, fit.level, fit.slope, sigma, fit.limits
+    model = fit.ratios, fit.variances, fit.level, fit.slope, sigma, fit.marks
     sizes = *_frames(image), fit.ratios.shape[-1]
     native.call("refiner_planes", *sizes, *images, *model, *result, scratch=True)
     return result

@@ -21,7 +21,7 @@ class NoiseFit(NamedTuple):
     level: Tensor  # (B, C, 1)
     slope: Tensor  # (B, C, 1)
     correlation: Tensor  # (B, C, 2): with the pixel below, and with the pixel to the right
-    limits: Tensor  # (B, C, 2): the lowest and highest values, where clipping would be
+    marks: Tensor  # (B, C, 3): the lowest and highest values, where clipping would be; the floor
 
 
 class Sample(NamedTuple):
@@ -35,12 +35,12 @@ class Sample(NamedTuple):
     right: Tensor
 
 
-def fit_noise(sample: Sample, limits: Tensor, components: int) -> NoiseFit:
+def fit_noise(sample: Sample, marks: Tensor, components: int) -> NoiseFit:
     level, slope = fit_variance_line(sample.noise, sample.intensity, sample.scale)
     factor = variance_factor(sample.intensity - level, slope)
     ratios, variances = fit_mixture(sample.noise * factor.rsqrt(), components)
     correlation = _correlation(sample, typical_sigma(ratios, variances))
-    return NoiseFit(ratios, variances, level, slope, correlation, limits)
+    return NoiseFit(ratios, variances, level, slope, correlation, marks)
 
 
 def variance_factor(offset: Tensor, slope: Tensor) -> Tensor:

@@ -28,6 +28,8 @@ class NoiseModel:
         Of the noise, with the pixel below and with the pixel to the right.
     limits
         The lowest and highest value. Pixels that equal one may have been clipped.
+    floor
+        The local roughness of the smoothest tenth of the image. By default, the lowest σ.
     joint
         Whether three channels are denoised together. None leaves that to the image.
     ratio_bias, sigma_bias, slope_bias
@@ -40,6 +42,7 @@ class NoiseModel:
     slope: Any = 0.0
     correlation: Any = 0.0
     limits: Any = np.nan
+    floor: Any = np.nan
     joint: bool | None = None
     ratio_bias: Any = 0.0
     sigma_bias: Any = 1.0
@@ -50,13 +53,13 @@ class NoiseModel:
         if len(shape) not in (1, 2) or not 1 <= shape[-1] <= _MAX_COMPONENTS:
             raise ValueError(f"sigmas must be (K) or (channels, K) with K from 1 to 8, not {shape}")
         each, pair = shape[:-1], (*shape[:-1], 2)
-        shapes = {"level": each, "slope": each, "slope_bias": each, "correlation": pair, "limits": pair}
+        shapes = {"level": each, "slope": each, "floor": each, "slope_bias": each, "correlation": pair, "limits": pair}
         for name in self._arrays():
             try:
                 value = np.broadcast_to(np.array(getattr(self, name), float), shapes.get(name, shape))
             except (TypeError, ValueError):
                 raise ValueError(f"{name} must be numbers of shape {shapes.get(name, shape)}") from None
-            if name != "limits" and not np.isfinite(value).all():
+            if name not in ("limits", "floor") and not np.isfinite(value).all():
                 raise ValueError(f"{name} must be finite")
             object.__setattr__(self, name, value.copy()[()])
         if (self.sigmas < 0).any() or (self.ratios < 0).any():

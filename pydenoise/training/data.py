@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     noisy: Tensor  # (B, C, H, W)
     clean: Tensor
     sigma: Tensor  # (B, 1, 1, 1), for Gaussian noise only
+    elsewhere: Tensor  # (B, 2): the rest of the image's lowest relative noise, and least texture
 
     def to(self, device: str) -> "Batch":
         return Batch(*(tensor.to(device) for tensor in self))
@@ -54,9 +55,11 @@ class Pairs:
         columns = zip(*(self._pair(side, rng) for _ in range(count)), strict=True)
         return Batch(*(torch.from_numpy(np.stack(c, dtype=np.float32)) for c in columns))
 
-    def _pair(self, side: int, rng: Generator) -> tuple[Floats, Floats, Floats]:
+    def _pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         clean = self._scene(side, rng)
-        if self.blind:
+        if self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
+            recipe = Recipe()  # text and drawings, whose dots and strokes look like impulses
+        elif self.blind:
             recipe = random_recipe(rng, self.channels, bounded=bool(clean.max() <= 1.05))
         else:
             recipe = Recipe(sigma=random_sigma(rng))
@@ -70,7 +73,7 @@ class Pairs:
             noisy, clean = np.where(filled, value, noisy), np.where(filled, value, clean)
         if rng.random() < 0.5:
             noisy, clean = noisy.swapaxes(1, 2), clean.swapaxes(1, 2)
-        return noisy, clean, np.full((1, 1, 1), np.max(recipe.sigma))
+        return noisy, clean, np.full((1, 1, 1), np.max(recipe.sigma)), _elsewhere(recipe, rng)
 
     def _scene(self, side: int, rng: Generator) -> Floats:
         if self.scenes and rng.random() < _GENERATED_SHARE:
@@ -104,6 +107,18 @@ class Pairs:
         elif rng.random() < 0.3:
             crop = crop.clip(0) ** log_uniform(rng, 0.7, 1.4)
         return crop
+
+
+def _elsewhere(recipe: Recipe, rng: Generator) -> Floats:
+    """Most images have a smoother part than the crop, and many a less noisy one."""
+    if rng.random() < 0.15:
+        return np.array([1.0, 1.0])
+    quietest = rng.uniform(0.92, 1.05) * recipe.variation ** -rng.uniform(0, 0.6)
+    if recipe.gain > 0 or recipe.jpeg or (recipe.clip and rng.random() < 0.4):
+        quietest *= log_uniform(rng, 0.2, 1) ** rng.random()
+    if rng.random() < 0.02:
+        quietest *= log_uniform(rng, 0.03, 1)
+    return np.array([quietest, log_uniform(rng, 0.15, 2.5) / 255])
 
 
 def _crop(image: np.ndarray, side: int, rng: Generator) -> np.ndarray:

@@ -1,9 +1,14 @@
 """What the networks are trained to minimise."""
 
-import torch
-from torch import Tensor
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from pydenoise.networks.features import squash
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pydenoise.networks import fused
+from pydenoise.networks.features import PILOT_DROP_BIAS, REFINER_KEEP_BIAS, enlarge, noise_floor, squash
 from pydenoise.networks.prior import Prior
 from pydenoise.networks.weights import Network
 from pydenoise.noise.fit import fit_noise
@@ -16,16 +21,61 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
         errors = _errors(network(batch.noisy, batch.sigma), batch.clean)
         return _balanced(errors), errors
 
-    limits = torch.stack(batch.noisy.flatten(2).aminmax(dim=2), -1)
-    draft = network.draft(batch.noisy, limits)
-    # Each stage learns alone. That keeps the pilot's doubt calibrated, which the noise fit needs.
-    fixed = draft._replace(estimate=draft.estimate.detach(), doubt=draft.doubt.detach())
-    fit = fit_noise(network.sample(fixed, batch.noisy), limits, 2)
-    errors = _errors(network.refine(fixed, fit), batch.clean)
-    surprise = ((fixed.estimate - batch.clean) / draft.doubt).square()
+    noisy, clean = batch.noisy, batch.clean
+    limits = torch.stack([noisy.amin((2, 3)), noisy.amax((2, 3))], -1)
+    marks = torch.cat([limits, _floor(batch).expand(-1, network.channels, 1)], 2)
+    with _answers(network.pilot, network.refiner) as answers:
+        draft = network.draft(noisy, marks)
+        # Each stage learns alone. That keeps the pilot's doubt calibrated, which the fit needs.
+        fixed = draft._replace(estimate=draft.estimate.detach(), doubt=draft.doubt.detach())
+        errors = _errors(network.refine(fixed, fit_noise(network.sample(fixed, noisy), marks, 2)), clean)
+    surprise = ((fixed.estimate - clean) / draft.doubt).square()
     student_t = (draft.doubt.log() + 10.5 * (1 + surprise / 20).log()).mean()
-    pilot = _balanced(_errors(draft.estimate, batch.clean)) + 0.02 * student_t
-    return _balanced(errors) + pilot, errors
+    pilot = _balanced(_errors(draft.estimate, clean)) + 0.02 * student_t
+
+    keep, _, _, drop = answers[0].chunk(4, 1)
+    gates = [
+        (keep, draft.seen.median, noisy),
+        (drop - PILOT_DROP_BIAS, draft.seen.median, enlarge(draft.seen.background)),
+        (answers[1].chunk(2, 1)[0] - REFINER_KEEP_BIAS, fixed.estimate, noisy),
+    ]
+    choices = sum(_choice(*gate, clean, draft.scale) for gate in gates)
+    return _balanced(errors) + pilot + 0.02 * choices, errors
+
+
+def _floor(batch: Batch) -> Tensor:
+    """The noise floor of the whole image, of which the network sees only a crop."""
+    own, noise = (
+        noise_floor(fused.local_scale(x, fused.survey(x).median)) for x in (batch.noisy, batch.noisy - batch.clean)
+    )
+    quietest, smoothest = batch.elsewhere[:, None, :, None].unbind(2)
+    return torch.minimum(own, torch.hypot(noise * quietest, smoothest))
+
+
+@contextmanager
+def _answers(*networks: nn.Module) -> Iterator[list[Tensor]]:
+    found: list[Tensor] = []
+    with ExitStack() as hooks:
+        for network in networks:
+            hooks.enter_context(network.register_forward_hook(lambda *call: found.append(call[2])))
+        yield found
+
+
+def _choice(logit: Tensor, shut: Tensor, opened: Tensor, clean: Tensor, scale: Tensor) -> Tensor:
+    """Cross-entropy of a gate, where its two ends lie far apart and the truth is near one.
+
+    The squared error of a missed hot pixel has next to no gradient, since its gate is saturated.
+    """
+    with torch.no_grad():
+        gap = (opened - shut).abs()
+        to_open, to_shut = (opened - clean).abs(), (shut - clean).abs()
+        stake = (gap / (scale + 1 / 255)).log2().sub_(3).clamp_(0, 4)
+        stake *= 8 * torch.minimum(to_open, to_shut) < gap
+        opens = (to_open < to_shut).float()
+        # Each answer counts alike, so that a few zingers weigh as much as many edges.
+        for label in (opens, 1 - opens):
+            stake /= 1 + label * (stake * label).sum((1, 2, 3), keepdim=True) / 40
+    return F.binary_cross_entropy_with_logits(logit, opens, stake, reduction="sum") / (40 * len(logit))
 
 
 def _errors(result: Tensor, clean: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pydenoise.networks import features, fused
-from pydenoise.networks.unet import Size, UNet
+from pydenoise.networks.unet import Conv, Size, UNet
 from pydenoise.noise.fit import NoiseFit
 from pydenoise.ops import native
 from tests.kernels.reference import assert_close, host
@@ -28,7 +28,7 @@ def test_fused_passes(put, rng, shape):
     def like(value):
         if isinstance(value, tuple):
             return type(value)(*map(like, value))
-        return None if value is None else put(value)
+        return None if value is None else put(value.numpy())
 
     def agree(name, *arguments):
         expected = getattr(features, name)(*arguments)
@@ -38,16 +38,16 @@ def test_fused_passes(put, rng, shape):
         return expected
 
     image = torch.tensor(rng.standard_t(2, shape)).float().double().clamp(-20, 9)
-    limits = torch.tensor([-20.0, 9.0]).double().expand(frames, channels, 2)
-    answer = 9 * random(frames, 3 * channels, *shape[2:]) - 5
+    limits = torch.tensor([-20.0, 9.0, 0.25]).double().expand(frames, channels, 3)
+    answer = 20 * random(frames, 4 * channels, *shape[2:]) - 8
     fit = NoiseFit(*(random(frames, channels, n) for n in (3, 3, 1, 1, 2)), limits)
     seen = agree("survey", image)
     scale = agree("local_scale", image, seen.median)
     agree("image_planes", image, seen, scale, limits)
     agree("image_planes", image, seen, random(frames, 1, 1, 1), None)
-    agree("pilot_result", image, seen.median, scale, answer)
+    agree("pilot_result", image, seen, scale, answer)
     _, unit = agree("refiner_planes", image, seen, random(*shape), random(*shape), fit)
-    agree("refiner_result", image, random(*shape), unit, answer[:, channels:])
+    agree("refiner_result", image, random(*shape), unit, answer[:, : 2 * channels])
 
 
 @pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
@@ -73,9 +73,25 @@ def test_packed_weights_follow_the_module():
     assert network(planes).any()
 
 
+@pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
+@pytest.mark.parametrize(("inputs", "outputs", "shape"), [(20, 12, (3, 10, 13)), (32, 32, (9, 24, 8)), (16, 48, (1, 1, 1))])
+def test_training_convolution(monkeypatch, instruction_set, inputs, outputs, shape):
+    monkeypatch.setattr(native, "instruction_set", instruction_set)
+    torch.manual_seed(0)
+    layer, x = Conv(inputs, outputs), torch.randn(shape[0], inputs, *shape[1:])
+
+    def results(layer, x):
+        y = layer(x.requires_grad_())
+        return y, *torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()])
+
+    expected = results(copy.deepcopy(layer).double(), x.double())
+    for mine, theirs in zip(results(layer, x), expected, strict=True):
+        assert_close(mine, host(theirs), ulps=200 * theirs.abs().max().item())
+
+
 def test_reach_bounds_what_a_pixel_sees():
     size = Size((16, 16, 16), (1, 1, 2, 1, 0))
-    network = UNet(1, 1, size)
+    network = UNet(1, 1, size).eval()
     network.tail.reset_parameters()
     planes = torch.randn(1, 1, 8, 256, requires_grad=True)
     network(planes)[..., 120:128].sum().backward()

@@ -1,0 +1,3 @@
+from setuptools import setup
+
+setup(cmake_source_dir=".", cmake_args=["-DPYDENOISE_PYTHON=ON"])
