@@ -38,7 +38,9 @@ def report(
     noisy = _middle(Stack(image, channel_axis, invalid))
     if clean is not None and np.shape(clean) != np.shape(image):
         raise ValueError(f"clean has shape {np.shape(clean)}, but the image has {np.shape(image)}")
-    result = denoise(noisy, channel_axis=0) if clean is None else _middle(Stack(clean, channel_axis))
+    result = (
+        denoise(noisy, channel_axis=0) if clean is None else _middle(Stack(clean, channel_axis))
+    )
     noise, removed = estimate_noise(noisy, channel_axis=0), noisy - result
     shown = len(noisy) // 2  # green, of three
     ratios, sigmas = noise.ratios[shown], noise.sigmas[shown]
@@ -46,7 +48,9 @@ def report(
     residual = removed[shown] * factor.rsqrt()
 
     figure = Figure(figsize=(16, 10), layout="constrained")
-    panels = figure.subplot_mosaic([["Input", "Result", "Removed"], ["Classes", "Histogram", "Histogram"]])
+    panels = figure.subplot_mosaic(
+        [["Input", "Result", "Removed"], ["Classes", "Histogram", "Histogram"]]
+    )
     low, high = np.nanpercentile(result.nan_to_num(torch.nan, torch.nan, torch.nan), [0.2, 99.8])
     reach = 3 * np.exp(ratios @ np.log(sigmas))
     _show(panels["Input"], "Input", noisy, low, high)

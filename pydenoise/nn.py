@@ -49,7 +49,13 @@ class Denoiser(nn.Module):
 
 
 def _denoise(
-    x: Tensor, rgb: bool, quality: str, model: str | None, noise: str | None, impulses: bool, strength: float
+    x: Tensor,
+    rgb: bool,
+    quality: str,
+    model: str | None,
+    noise: str | None,
+    impulses: bool,
+    strength: float,
 ) -> Tensor:
     options: dict[str, Any] = {"rgb": rgb, "quality": quality, "impulses": impulses}
     given = None if noise is None else NoiseModel.from_json(noise)
@@ -79,4 +85,6 @@ def export(
             free = torch.export.Dim.AUTO
             example = torch.zeros(2, channels, 75, 91), torch.tensor(1.0)
             shapes = {"x": {0: free, 2: free, 3: free}, "sigma": None}
-            torch.export.save(torch.export.export(module, example, dynamic_shapes=shapes), temporary)
+            torch.export.save(
+                torch.export.export(module, example, dynamic_shapes=shapes), temporary
+            )

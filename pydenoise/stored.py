@@ -30,7 +30,9 @@ def load(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Tensor], di
             if header.get("kind") != kind:
                 raise ValueError(f"{path} is not a pydenoise {kind} file")
             if header["version"] > VERSIONS[kind]:
-                raise ValueError(f"{path} has format version {header['version']}: upgrade pydenoise")
+                raise ValueError(
+                    f"{path} has format version {header['version']}: upgrade pydenoise"
+                )
             return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is not a pydenoise {kind} file ({error})") from None

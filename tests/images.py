@@ -20,7 +20,9 @@ def pattern(height=96, width=112, channels=None):
     """Smooth shading with a few edges, in 40…215."""
     y, x = np.mgrid[:height, :width].astype(np.float32)
     image = 128 + 45 * np.sin(x / 11) * np.cos(y / 17) + 40 * np.sign(np.sin((x + 2 * y) / 23))
-    return image if channels is None else image[..., None] * np.linspace(1, 0.7, channels, dtype="f4")
+    return (
+        image if channels is None else image[..., None] * np.linspace(1, 0.7, channels, dtype="f4")
+    )
 
 
 def noisy_pattern(*shape, sigma=12, seed=0):

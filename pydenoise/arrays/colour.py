@@ -20,7 +20,9 @@ def related(pixels: Tensor) -> Tensor:
     lines = values[:, :, :: max(values.shape[2] // 32, 1)]
     noise = lines.diff().abs().nanmean((2, 3)) * units.scale.view(-1, 3)
     cells = F.avg_pool2d(values, 4)
-    detail = torch.cat([(cells[:, :, 2:] - cells[:, :, :-2]).flatten(2), cells.diff().flatten(2)], 2)
+    detail = torch.cat(
+        [(cells[:, :, 2:] - cells[:, :, :-2]).flatten(2), cells.diff().flatten(2)], 2
+    )
     detail = detail.nan_to_num_()
     bound = 3 * detail.abs().mean(2, keepdim=True)
     detail = detail.clamp(-bound, bound)

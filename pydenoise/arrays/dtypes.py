@@ -43,7 +43,9 @@ def convert(values: Tensor, dtype: torch.dtype, top: int, left: int) -> Tensor:
     """
     if dtype.is_floating_point:
         largest = torch.finfo(dtype).max
-        return values if values.dtype == dtype else values.double().clamp(-largest, largest).to(dtype)
+        return (
+            values if values.dtype == dtype else values.double().clamp(-largest, largest).to(dtype)
+        )
     values = values.detach().to(torch.promote_types(values.dtype, exact_float(dtype)))
     rows, columns = (
         (torch.arange(start, start + length, dtype=torch.float64, device=values.device) * step)

@@ -39,7 +39,10 @@ def patches(layout: Layout, frames: Sequence[Window], count: int = 0) -> list[Wi
         share = range(i * total // count, (i + 1) * total // count)
         place = share[int((0.5 + i * 0.6180339887) % 1 * len(share))]
         frame, row, column = map(int, np.unravel_index(place, (len(frames), down, across)))
-        top, left = min(row * height, layout.height - height), min(column * width, layout.width - width)
+        top, left = (
+            min(row * height, layout.height - height),
+            min(column * width, layout.width - width),
+        )
         rows, columns = slice(top, top + height), slice(left, left + width)
         chosen.append(frames[frame]._replace(rows=rows, columns=columns))
     return chosen

@@ -16,7 +16,13 @@ Array = Any  # NumPy, torch, or anything with shape, dtype and slicing: memmap, 
 class Stack:
     """The user's image, which is never written to. It is read to `device`, by default its own."""
 
-    def __init__(self, image: Array, channel_axis: ChannelAxis, invalid: Array = None, device: torch.device | None = None) -> None:
+    def __init__(
+        self,
+        image: Array,
+        channel_axis: ChannelAxis,
+        invalid: Array = None,
+        device: torch.device | None = None,
+    ) -> None:
         self.array = as_array(image)
         self.dtype = dtypes.torch_dtype(self.array.dtype, "image")
         self.layout = Layout(self.array.shape, channel_axis)
@@ -120,12 +126,16 @@ def _checked(out: Array, stack: Stack, dtype: Any) -> Array:
     if not all(hasattr(out, name) for name in ("shape", "dtype", "__setitem__")):
         raise TypeError(f"out must be an array that can be written to, not {type(out).__name__}")
     if tuple(out.shape) != stack.layout.shape:
-        raise ValueError(f"out has shape {tuple(out.shape)}, but the image has {stack.layout.shape}")
+        raise ValueError(
+            f"out has shape {tuple(out.shape)}, but the image has {stack.layout.shape}"
+        )
     kind = dtypes.torch_dtype(out.dtype, "out")
     if dtype is not None and dtypes.torch_dtype(dtype, "dtype") != kind:
         raise ValueError(f"out holds {out.dtype}, but dtype is {dtype}")
     if dtype is None and stack.dtype.is_floating_point and not kind.is_floating_point:
-        raise TypeError(f"out holds {out.dtype}, which would round a float image: pass it as dtype too")
+        raise TypeError(
+            f"out holds {out.dtype}, which would round a float image: pass it as dtype too"
+        )
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise ValueError("out is read-only")
     if _overlap(out, stack.array):

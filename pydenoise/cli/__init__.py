@@ -1,6 +1,7 @@
 """The command line. Each command's module loads, with torch, only once the arguments are read."""
 
 import importlib
+import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,10 +15,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         args.command = "version"
     elif args.command is None:
         parser().error("name a command, such as: pydenoise run noisy.tif -o clean.tif")
+    logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of every interlacing
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # cleans up as Ctrl-C does
     try:
         module, _, function = args.command.partition(":")
-        return getattr(importlib.import_module(f"pydenoise.cli.{module}"), function or "main")(args) or 0
+        return (
+            getattr(importlib.import_module(f"pydenoise.cli.{module}"), function or "main")(args)
+            or 0
+        )
     except KeyboardInterrupt:
         print("pydenoise: interrupted", file=sys.stderr)
         return 130

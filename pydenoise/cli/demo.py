@@ -24,10 +24,15 @@ def main(args: Namespace) -> None:
     clean = denoise(noisy)
     milliseconds = 1000 * (time.perf_counter() - start)
 
-    before, after = (20 * np.log10(255 / np.sqrt(np.mean((x - photograph.astype(float)) ** 2))) for x in (noisy, clean))
+    before, after = (
+        20 * np.log10(255 / np.sqrt(np.mean((x - photograph.astype(float)) ** 2)))
+        for x in (noisy, clean)
+    )
     picture = Image.fromarray(np.hstack([noisy, clean]))
     captions = f"Two Gaussians and impulses: {before:.1f} dB", f"denoise(image): {after:.1f} dB"
     for left, caption in zip((0, noisy.shape[1]), captions, strict=True):
-        ImageDraw.Draw(picture).text((left + 10, 8), caption, 255, font_size=20, stroke_width=3, stroke_fill=0)
+        ImageDraw.Draw(picture).text(
+            (left + 10, 8), caption, 255, font_size=20, stroke_width=3, stroke_fill=0
+        )
     files.write(args.output, files.Picture(np.asarray(picture)))
     print(f"{before:.1f} dB to {after:.1f} dB in {milliseconds:.0f} ms: see {args.output}")

@@ -17,7 +17,9 @@ def main(args: Namespace) -> None:
         raise ValueError(f"{args.input}: {one_line(error)}") from error
     values, invalid = picture.physical()
     axis, rgb = picture.channel_axis, picture.space == "rgb"
-    noise = estimate_noise(values, channel_axis=axis, components=args.components, invalid=invalid, rgb=rgb)
+    noise = estimate_noise(
+        values, channel_axis=axis, components=args.components, invalid=invalid, rgb=rgb
+    )
     print(noise)
     if args.output:
         with replacing(args.output) as temporary:

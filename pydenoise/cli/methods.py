@@ -26,13 +26,21 @@ class Chosen:
     """`advance` is told of every element that is done."""
 
     def __init__(self, args: Namespace, advance: Callable[[int], object]) -> None:
-        unused = [name for name in _UNUSED.get(args.method, ()) if getattr(args, name) not in (None, False)]
+        unused = [
+            name
+            for name in _UNUSED.get(args.method, ())
+            if getattr(args, name) not in (None, False)
+        ]
         if args.method != "default" and args.quality != "fast":
             unused.append("quality")
         if unused:
-            raise ValueError(f"--{unused[0].replace('_', '-')} does not apply to --method {args.method}")
+            raise ValueError(
+                f"--{unused[0].replace('_', '-')} does not apply to --method {args.method}"
+            )
         noise = args.noise and NoiseModel.from_json(args.noise.read_bytes())
-        self.options = Options(True, args.quality, args.model, noise, args.sigma, not args.keep_impulses, args.strength)
+        self.options = Options(
+            True, args.quality, args.model, noise, args.sigma, not args.keep_impulses, args.strength
+        )
         self.name, self.device, self.advance = args.method, device(args.device), advance
 
     def __call__(self, picture: Picture, values: np.ndarray, invalid: Any, out: np.ndarray) -> None:
@@ -44,9 +52,15 @@ class Chosen:
         if self.name == "default":
             denoise_stack(stack, output, options, self.advance)
             return
-        for window in stack.layout.batches(0, split_channels=not options.rgb and options.noise is None):
+        for window in stack.layout.batches(
+            0, split_channels=not options.rgb and options.noise is None
+        ):
             noisy = stack.read(window)
-            clean = None if options.changes_nothing else noisy.lerp(self._iterate(noisy, options), options.strength)
+            clean = (
+                None
+                if options.changes_nothing
+                else noisy.lerp(self._iterate(noisy, options), options.strength)
+            )
             output.write(window, clean)
             self.advance(noisy.numel())
 
@@ -62,6 +76,8 @@ class Chosen:
 
 def device(name: str) -> torch.device:
     chosen = torch.device(name)
-    if chosen.type != "cpu" and not (chosen.type == "cuda" and (chosen.index or 0) < torch.cuda.device_count()):
+    if chosen.type != "cpu" and not (
+        chosen.type == "cuda" and (chosen.index or 0) < torch.cuda.device_count()
+    ):
         raise ValueError(f"there is no device {name} here that pydenoise can use")
     return chosen

@@ -29,7 +29,9 @@ def pair_up(inputs: Sequence[Path], output: Path) -> list[tuple[Path, Path]]:
             pairs += [(path, output / path.relative_to(source)) for path in found]
         else:
             pairs.append((source, output / source.name))
-    pairs = list({(source.resolve(), target): (source, target) for source, target in pairs}.values())
+    pairs = list(
+        {(source.resolve(), target): (source, target) for source, target in pairs}.values()
+    )
     readers, writers = (Counter(pair[side].resolve() for pair in pairs) for side in (0, 1))
     for source, target in pairs:
         place = target.resolve()

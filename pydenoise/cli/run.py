@@ -72,11 +72,15 @@ def _denoise_file(source: Path, target: Path, method: methods.Chosen, args: Name
         paths.refuse_existing(drawing, args.overwrite)
     first: list[Any] = []
 
-    def remembering(picture: files.Picture, values: np.ndarray, invalid: Any, out: np.ndarray) -> None:
+    def remembering(
+        picture: files.Picture, values: np.ndarray, invalid: Any, out: np.ndarray
+    ) -> None:
         method(picture, values, invalid, out)
         if drawing and not first:
             with _drawing:
-                first.append(report(values, out, channel_axis=picture.channel_axis, invalid=invalid))
+                first.append(
+                    report(values, out, channel_axis=picture.channel_axis, invalid=invalid)
+                )
 
     files.transform(source, target, files.Process(remembering, args.dtype and np.dtype(args.dtype)))
     if first:

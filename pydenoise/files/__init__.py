@@ -44,7 +44,9 @@ def images_in(folder: Path, skip: Path | None = None) -> list[Path]:
         if not (inner and skip and skip.resolve() in path.resolve().parents)
     ]
     if not found:
-        raise ValueError(f"{folder} holds no image files" if folder.is_dir() else f"{folder} is not a folder")
+        raise ValueError(
+            f"{folder} holds no image files" if folder.is_dir() else f"{folder} is not a folder"
+        )
     return found
 
 
@@ -71,7 +73,11 @@ def transform(source: Path, target: Path, process: Process) -> None:
     picture = as_shown(reader.read(source))
     if picture.blank is not None and process.dtype is None:
         process = replace(process, dtype=np.result_type(picture.pixels, np.float32))
-        picture = replace(picture, pixels=np.where(picture.pixels == picture.blank, np.nan, picture.pixels), blank=None)
+        picture = replace(
+            picture,
+            pixels=np.where(picture.pixels == picture.blank, np.nan, picture.pixels),
+            blank=None,
+        )
     write(target, replace(picture, pixels=process(picture)))
 
 
@@ -100,6 +106,8 @@ def _format(path: Path) -> Any:
             try:
                 return importlib.import_module(f"pydenoise.files.{name}")
             except ModuleNotFoundError as error:
-                raise ValueError(f"{name.upper()} files need {error.name}: pip install {error.name}") from None
+                raise ValueError(
+                    f"{name.upper()} files need {error.name}: pip install {error.name}"
+                ) from None
     known = ", ".join(suffixes[0] for suffixes in _FORMATS.values())
     raise ValueError(f"{path.name} is not of a supported format ({known})")

@@ -25,7 +25,9 @@ def read(path: Path) -> Picture:
 def write(path: Path, picture: Picture) -> None:
     pixels, axis = picture.pixels, picture.channel_axis
     pixels = pixels if axis is None else np.moveaxis(pixels, axis, -3)
-    fits.PrimaryHDU(pixels.astype(np.float32) if pixels.dtype.name == "float16" else pixels).writeto(path)
+    fits.PrimaryHDU(
+        pixels.astype(np.float32) if pixels.dtype.name == "float16" else pixels
+    ).writeto(path)
 
 
 def rewrite(source: Path, target: Path, process: Process) -> None:
@@ -64,6 +66,8 @@ def _picture(hdu: Any) -> Picture:
     header = hdu.header
     scaling = float(header.get("BSCALE", 1)), float(header.get("BZERO", 0))
     try:
-        return Picture(hdu.data, blank=header.get("BLANK") if header["BITPIX"] > 0 else None, scaling=scaling)
+        return Picture(
+            hdu.data, blank=header.get("BLANK") if header["BITPIX"] > 0 else None, scaling=scaling
+        )
     except TypeError:
         raise ValueError("the file is truncated") from None

@@ -28,7 +28,9 @@ def read(path: Path) -> Picture:
         raise ValueError("the file is truncated")
     room = np.empty(MAX_FRAME_PIXELS, np.uint16)  # untouched pages cost nothing, and bound the size
     pixels = imagecodecs.jpeg8_decode(content, out=room.data.cast("B"))
-    return Picture(pixels, 2, space="rgb", bits=12) if pixels.ndim == 3 else Picture(pixels, bits=12)
+    return (
+        Picture(pixels, 2, space="rgb", bits=12) if pixels.ndim == 3 else Picture(pixels, bits=12)
+    )
 
 
 def write(path: Path, picture: Picture) -> None:
@@ -47,7 +49,9 @@ def rewrite(source: Path, target: Path, process: Process) -> None:
         segments = [s for s in image.applist if not s[1].startswith(_STALE_SEGMENTS)]
         density = image.info.get("jfif_unit") and image.info.get("dpi")
     extra = b"".join(
-        bytes([0xFF, 0xFE if name == "COM" else 0xE0 + int(name[3:])]) + (len(data) + 2).to_bytes(2) + data
+        bytes([0xFF, 0xFE if name == "COM" else 0xE0 + int(name[3:])])
+        + (len(data) + 2).to_bytes(2)
+        + data
         for name, data in segments
     )
     _save(target, clean, {"extra": extra, "dpi": density or (0, 0)})
@@ -56,5 +60,9 @@ def rewrite(source: Path, target: Path, process: Process) -> None:
 def _save(path: Path, picture: Picture, options: dict[str, Any]) -> None:
     cmyk = picture.space == "cmyk"
     pixels = require_simple(picture, "JPEG", ("uint8",), (4,) if cmyk else (1, 3))
-    image = Image.frombytes("CMYK", pixels.shape[1::-1], pixels.data) if cmyk else Image.fromarray(pixels)
+    image = (
+        Image.frombytes("CMYK", pixels.shape[1::-1], pixels.data)
+        if cmyk
+        else Image.fromarray(pixels)
+    )
     image.save(path, "JPEG", quality=QUALITY, subsampling=0, **options)

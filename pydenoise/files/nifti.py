@@ -25,7 +25,9 @@ def rewrite(source: Path, target: Path, process: Process) -> None:
     clean = process(picture).T.reshape(image.shape)
     result = type(image)(clean, None, image.header, dtype=clean.dtype)
     # With a slope set, nibabel stores the values as they are.
-    result.header.set_slope_inter(*((1, 0) if process.converts(picture.pixels.dtype) else picture.scaling))
+    result.header.set_slope_inter(
+        *((1, 0) if process.converts(picture.pixels.dtype) else picture.scaling)
+    )
     nibabel.save(result, target)
 
 

@@ -62,7 +62,9 @@ class Picture:
         if self.scaling == (1, 0):
             return values.view(np.uint8) if values.dtype == bool else values, invalid
         slope, intercept = self.scaling
-        whole = values.dtype.kind in "iu" and values.itemsize <= 2 and slope == 1 and intercept % 1 == 0
+        whole = (
+            values.dtype.kind in "iu" and values.itemsize <= 2 and slope == 1 and intercept % 1 == 0
+        )
         result = values.astype(np.float32 if whole and abs(intercept) < 2**20 else np.float64)
         result *= slope
         result += intercept
@@ -72,7 +74,9 @@ class Picture:
 class Method(Protocol):
     """Denoises a picture's physical values into `out`, which sets the dtype."""
 
-    def __call__(self, picture: Picture, values: np.ndarray, invalid: Any, out: np.ndarray) -> None: ...
+    def __call__(
+        self, picture: Picture, values: np.ndarray, invalid: Any, out: np.ndarray
+    ) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,9 @@ class Process:
     def converts(self, dtype: np.dtype[Any]) -> bool:
         return self.dtype is not None and self.dtype.name != dtype.name
 
-    def __call__(self, picture: Picture, allocate: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+    def __call__(
+        self, picture: Picture, allocate: Callable[..., np.ndarray] = np.empty
+    ) -> np.ndarray:
         """The values to store. In a new dtype they are physical, and NaN where they were blank."""
         pixels = picture.pixels
         dtypes.torch_dtype(np.uint8 if pixels.dtype == bool else pixels.dtype, "the image")
@@ -131,7 +137,9 @@ def _stored(clean: np.ndarray, picture: Picture, coarse: bool) -> np.ndarray:
         return clean
     # Scaling there and back must not move an unchanged value to the next integer.
     values = torch.from_numpy(clean).mul_(256).round_().div_(256)
-    return dtypes.convert(values, dtypes.torch_dtype(picture.pixels.dtype, "the image"), 0, 0).numpy()
+    return dtypes.convert(
+        values, dtypes.torch_dtype(picture.pixels.dtype, "the image"), 0, 0
+    ).numpy()
 
 
 def _keep_blanks(clean: np.ndarray, invalid: np.ndarray, picture: Picture, converts: bool) -> None:
@@ -143,7 +151,9 @@ def _keep_blanks(clean: np.ndarray, invalid: np.ndarray, picture: Picture, conve
         raise ValueError(f"it has blank pixels, which {clean.dtype} cannot mark: use float32")
 
 
-def require_simple(picture: Picture, name: str, kinds: tuple[str, ...], channels: tuple[int, ...]) -> np.ndarray:
+def require_simple(
+    picture: Picture, name: str, kinds: tuple[str, ...], channels: tuple[int, ...]
+) -> np.ndarray:
     """The picture as (H, W) or (H, W, C), for a format that holds one plain image."""
     pixels, axis = picture.pixels, picture.channel_axis
     pixels = pixels[..., None] if axis is None else np.moveaxis(pixels, axis, -1)
@@ -153,7 +163,11 @@ def require_simple(picture: Picture, name: str, kinds: tuple[str, ...], channels
     if math.prod(pixels.shape[:-3]) != 1:
         raise ValueError(f"{name} cannot hold a stack of frames: write a TIFF (.tif)")
     has_alpha = count in (2, 4) and picture.space != "cmyk"
-    if count not in channels or has_alpha != bool(picture.alpha) or (picture.space == "cmyk" and name != "JPEG"):
+    if (
+        count not in channels
+        or has_alpha != bool(picture.alpha)
+        or (picture.space == "cmyk" and name != "JPEG")
+    ):
         raise ValueError(f"{name} cannot hold these {count} channels: write a TIFF (.tif)")
     pixels = np.ascontiguousarray(pixels.reshape(pixels.shape[-3:]), pixels.dtype.name)
     return pixels[..., 0] if count == 1 else pixels

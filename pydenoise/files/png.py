@@ -32,7 +32,9 @@ def write(path: Path, picture: Picture) -> None:
     if metadata.exif:
         kept.append((b"eXIf", metadata.exif.removeprefix(b"Exif\0\0")))
     if metadata.dpi:
-        kept.append((b"pHYs", (np.array(metadata.dpi) / _INCH).round().astype(">u4").tobytes() + b"\1"))
+        kept.append(
+            (b"pHYs", (np.array(metadata.dpi) / _INCH).round().astype(">u4").tobytes() + b"\1")
+        )
     header, *rest = _encode(picture)
     _save(path, [header, *kept, *rest])
 
@@ -46,10 +48,16 @@ def rewrite(source: Path, target: Path, process: Process) -> None:
         colours = picture.pixels[picture.colours]
         picture = replace(picture, pixels=colours, alpha=())
     if header.greyscale and header.bitdepth < 8 and not picture.alpha and process.dtype is None:
-        picture = replace(picture, pixels=picture.pixels // (255 // (2**header.bitdepth - 1)), bits=header.bitdepth)
+        picture = replace(
+            picture,
+            pixels=picture.pixels // (255 // (2**header.bitdepth - 1)),
+            bits=header.bitdepth,
+        )
     clean = process(picture)
     if keyed:
-        was, now = ((x == header.transparent).all(-1, keepdims=True) for x in (picture.pixels, clean))
+        was, now = (
+            (x == header.transparent).all(-1, keepdims=True) for x in (picture.pixels, clean)
+        )
         clean = np.where(was | now, picture.pixels, clean)
     new = _encode(replace(picture, pixels=clean))
     same_type = new[0][1][8:10] == old[0][1][8:10]
@@ -78,7 +86,9 @@ def _decode(content: bytes) -> Picture:
     if pixels.ndim == 2:
         return Picture(pixels)
     count = pixels.shape[2]
-    return Picture(pixels, 2, space="rgb" if count > 2 else "plain", alpha=() if count == 3 else (count - 1,))
+    return Picture(
+        pixels, 2, space="rgb" if count > 2 else "plain", alpha=() if count == 3 else (count - 1,)
+    )
 
 
 def _encode(picture: Picture) -> Chunks:

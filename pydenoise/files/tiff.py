@@ -23,12 +23,33 @@ from pydenoise.files import tiff_pages
 from pydenoise.files.picture import Metadata, Picture, Process
 from pydenoise.files.tiff_pages import Plane
 
-_LOSSLESS = ("NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "ZSTD", "LZMA")
+_LOSSLESS = {
+    COMPRESSION[name]
+    for name in ("NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "ZSTD", "LZMA")
+}
 _BATCH_ELEMENTS = 1 << 19
 _MAPPED_BYTES = 1 << 27
 _ORIENTATION = ExifTags.Base.Orientation
 # The writer sets these itself, or they describe the old encoding.
-_NOT_COPIED = {254, 270, 280, 281, 282, 283, 292, 293, 296, 305, 320, 347, 529, 530, 531, 532, *range(512, 522)}
+_NOT_COPIED = {
+    254,
+    270,
+    280,
+    281,
+    282,
+    283,
+    292,
+    293,
+    296,
+    305,
+    320,
+    347,
+    529,
+    530,
+    531,
+    532,
+    *range(512, 522),
+}
 _OME_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -65,7 +86,9 @@ def write(path: Path, picture: Picture) -> None:
         extrasamples=[2 * (c in picture.alpha) for c in range(colours, samples)] or None,
         iccprofile=metadata.icc,
         resolution=metadata.dpi,
-        extratags=[(_ORIENTATION, "H", 1, exif[_ORIENTATION], False)] if _ORIENTATION in exif else [],
+        extratags=[(_ORIENTATION, "H", 1, exif[_ORIENTATION], False)]
+        if _ORIENTATION in exif
+        else [],
     )
 
 
@@ -79,33 +102,44 @@ def rewrite(source: Path, target: Path, process: Process) -> None:
                 for plane, pixels in results:
                     _replace_segments(copy, plane, pixels)
             return
-        large = sum(plane.page.size for plane in planes) * (process.dtype or np.dtype("u2")).itemsize > 1 << 31
-        with tifffile.TiffWriter(target, bigtiff=file.is_bigtiff or large, byteorder=file.byteorder, ome=False, shaped=False) as writer:
+        large = (
+            sum(plane.page.size for plane in planes) * (process.dtype or np.dtype("u2")).itemsize
+            > 1 << 31
+        )
+        with tifffile.TiffWriter(
+            target,
+            bigtiff=file.is_bigtiff or large,
+            byteorder=file.byteorder,
+            ome=False,
+            shaped=False,
+        ) as writer:
             for number, (plane, pixels) in enumerate(results):
                 _write_anew(writer, plane.page, pixels, follows=file.is_imagej and number > 0)
 
 
 def _processed(planes: list[Plane], process: Process) -> Iterator[tuple[Plane, np.ndarray]]:
     """Planes that are alike go through together while they are small."""
-    for _, alike in itertools.groupby(planes, lambda p: (p.page.hash, p.channel, tiff_pages.is_indexed(p.page) and p.page.offset)):
+    for _, alike in itertools.groupby(
+        planes, lambda p: (p.page.hash, p.channel, tiff_pages.is_indexed(p.page) and p.page.offset)
+    ):
         run = list(alike)
         page = run[0].page
         step = max(_BATCH_ELEMENTS // max(page.size, 1), 1)
         for batch in (run[i : i + step] for i in range(0, len(run), step)):
-            pixels = np.stack([plane.read() for plane in batch]) if len(batch) > 1 else batch[0].read()[None]
+            pixels = (
+                np.stack([plane.read() for plane in batch])
+                if len(batch) > 1
+                else batch[0].read()[None]
+            )
             picture = tiff_pages.picture(page, pixels, "I" + page.axes, tiff_pages.is_indexed(page))
             is_mask = page.photometric == PHOTOMETRIC.MASK
             clean = pixels if is_mask else process(replace(picture, channel=run[0].channel))
             yield from zip(batch, clean, strict=True)
 
 
-def _is_lossless(page: Any) -> bool:
-    return getattr(page.compression, "name", None) in _LOSSLESS
-
-
 def _keeps_encoding(page: Any, process: Process) -> bool:
     plain = page.fillorder == 1 and page.imagedepth == 1 and not tiff_pages.is_indexed(page)
-    return plain and _is_lossless(page) and not process.converts(page.dtype)
+    return plain and page.compression in _LOSSLESS and not process.converts(page.dtype)
 
 
 def _layout(page: Any) -> dict[str, Any]:
@@ -155,7 +189,9 @@ def _replace_segments(copy: Any, plane: Plane, pixels: np.ndarray) -> None:
         file.write(bytes(sizes[i] - len(segment) if fits else 0))
         sizes[i] = len(segment)
     if (tuple(offsets), tuple(sizes)) != (page.dataoffsets, page.databytecounts):
-        for code, values in zip((324, 325) if page.is_tiled else (273, 279), (offsets, sizes), strict=True):
+        for code, values in zip(
+            (324, 325) if page.is_tiled else (273, 279), (offsets, sizes), strict=True
+        ):
             tag = tifffile.TiffTag.fromfile(copy, offset=page.tags[code].offset)
             tag.overwrite(values, dtype="Q" if copy.is_bigtiff else "I")
 
@@ -163,13 +199,22 @@ def _replace_segments(copy: Any, plane: Plane, pixels: np.ndarray) -> None:
 def _write_anew(writer: Any, page: Any, pixels: np.ndarray, follows: bool) -> None:
     """For a new dtype, a palette turned to RGB, or a codec that would lose detail again."""
     options = _layout(page)
-    if page.photometric == PHOTOMETRIC.PALETTE and (tiff_pages.is_indexed(page) or pixels.dtype != page.dtype):
-        options |= {"photometric": "rgb" if pixels.ndim > page.ndim else "minisblack", "colormap": None}
+    if page.photometric == PHOTOMETRIC.PALETTE and (
+        tiff_pages.is_indexed(page) or pixels.dtype != page.dtype
+    ):
+        options |= {
+            "photometric": "rgb" if pixels.ndim > page.ndim else "minisblack",
+            "colormap": None,
+        }
     if page.compression != COMPRESSION.NONE:
-        options["compression"] = page.compression if _is_lossless(page) else "zlib"
+        options["compression"] = page.compression if page.compression in _LOSSLESS else "zlib"
     elif follows:  # ImageJ reads a stack as one block
         options["contiguous"] = True
-    if pixels.dtype == page.dtype and page.bitspersample < 8 * pixels.itemsize and pixels.ndim == page.ndim:
+    if (
+        pixels.dtype == page.dtype
+        and page.bitspersample < 8 * pixels.itemsize
+        and pixels.ndim == page.ndim
+    ):
         options |= {"bitspersample": page.bitspersample, "compression": None}
     description = "" if page.is_shaped and pixels.ndim > page.ndim else page.description
     if page.is_ome:

@@ -35,7 +35,9 @@ class Plane(NamedTuple):
         if self.shift == 0:
             return page.asarray()
         stored = page.dtype.newbyteorder(page.parent.byteorder)
-        return file.read_array(stored, page.size, page.dataoffsets[0] + self.shift).reshape(page.shape)
+        return file.read_array(stored, page.size, page.dataoffsets[0] + self.shift).reshape(
+            page.shape
+        )
 
 
 class _Damage(logging.Handler):
@@ -46,7 +48,7 @@ class _Damage(logging.Handler):
         self.thread, self.found = threading.get_ident(), False
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.found |= record.thread == self.thread and "page" in record.getMessage().lower()
+        self.found |= record.thread == self.thread and "TiffPages" in record.getMessage()
 
 
 @contextmanager
@@ -81,13 +83,18 @@ def planes(file: Any) -> list[Plane]:
     return [
         each
         for plane in found
-        for each in (plane, *(Plane(_check(p.aspage()), 0, plane.channel) for p in plane.page.pages or ()))
+        for each in (
+            plane,
+            *(Plane(_check(p.aspage()), 0, plane.channel) for p in plane.page.pages or ()),
+        )
     ]
 
 
 def _check(page: Any, shift: int = 0) -> Any:
     check_size(page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth)
-    ends = (offset + count for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True))
+    ends = (
+        offset + count for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True)
+    )
     if max(ends, default=0) + shift > page.parent.filehandle.size:
         raise ValueError("the file is truncated")
     if page.dtype is None or not isinstance(page.bitspersample, int):
@@ -116,9 +123,15 @@ def picture(page: Any, pixels: np.ndarray, axes: str, colours: bool) -> Picture:
     """`colours` looks each value up in the palette."""
     if colours:
         palette = page.colormap if page.colormap.max() < 256 else page.colormap >> 8
-        return Picture(palette.T.astype(np.uint8).take(pixels.astype(np.uint16), 0), -1, axes + "S", "rgb")
+        return Picture(
+            palette.T.astype(np.uint8).take(pixels.astype(np.uint16), 0), -1, axes + "S", "rgb"
+        )
     labelled_apart = page.parent.is_imagej and page.parent.imagej_metadata.get("channels", 1) > 1
-    space = "plain" if labelled_apart and page.photometric == PHOTOMETRIC.RGB else _SPACES.get(page.photometric, "rgb")
+    space = (
+        "plain"
+        if labelled_apart and page.photometric == PHOTOMETRIC.RGB
+        else _SPACES.get(page.photometric, "rgb")
+    )
     first_extra = page.samplesperpixel - len(page.extrasamples)
     extras = enumerate(page.extrasamples, first_extra)
     return Picture(
@@ -127,6 +140,8 @@ def picture(page: Any, pixels: np.ndarray, axes: str, colours: bool) -> Picture:
         axes,
         space,
         alpha=tuple(i for i, kind in extras if kind != EXTRASAMPLE.UNSPECIFIED),
-        bits=page.bitspersample if page.bitspersample < 8 * page.dtype.itemsize and page.dtype.kind in "ub" else None,
+        bits=page.bitspersample
+        if page.bitspersample < 8 * page.dtype.itemsize and page.dtype.kind in "ub"
+        else None,
         blank=page.nodata if _NO_DATA_TAG in page.tags else None,
     )

@@ -21,7 +21,8 @@ BREGMAN_STEPS = 3
 FIRST_EM_STEPS = 20
 SAMPLE_PIXELS = 1 << 15
 import os
-P=dict(s=1.,floor=1.,s0=1.,si=1.,decay=.5,boost=0.,eps=1.,first=1.,eta=.8)
+
+P = dict(s=1.0, floor=1.0, s0=1.0, si=1.0, decay=0.5, boost=0.0, eps=1.0, first=1.0, eta=0.8)
 
 
 class Iteration(NamedTuple):
@@ -37,16 +38,18 @@ def solve(
     """The clean image u, and each iteration's record. The first holds the starting fit."""
     f, observed = scene.filled[0], scene.masked(scene.filled)[0]
     v, impulses = _without_impulses(f)
-    u = smooth(v, (P['s0'] if impulses is None else P['si'])*_laplacian_sigma(v, observed))
-    ratios, variances, likelihood = _first_fit(observed - u, components, impulses, _laplacian_sigma(f, observed))
+    u = smooth(v, (P["s0"] if impulses is None else P["si"]) * _laplacian_sigma(v, observed))
+    ratios, variances, likelihood = _first_fit(
+        observed - u, components, impulses, _laplacian_sigma(f, observed)
+    )
     history = [Iteration(torch.inf, likelihood.mean().item(), ratios, variances)]
 
-    s0 = (ratios / variances).sum(1).rsqrt()[:, None, None]*P['s']
-    floor = variances*P['floor']
+    s0 = (ratios / variances).sum(1).rsqrt()[:, None, None] * P["s"]
+    floor = variances * P["floor"]
     mu, state = torch.zeros_like(f), None
     for it in range(max_iter):
-        s = s0*(1+P['boost']*P['decay']**it) if impulses is not None else s0
-        eta = P['eta'] / s.square()
+        s = s0 * (1 + P["boost"] * P["decay"] ** it) if impulses is not None else s0
+        eta = P["eta"] / s.square()
         # Noise classification (15).
         precision = em.precision((observed - u), ratios, variances).nan_to_num_()
         # Synthesis (11, 12): the fidelity and the pull towards u merge into one weighted term.
@@ -54,20 +57,32 @@ def solve(
         target = torch.lerp(u - mu, f, precision / a)
         if tv_weight > 0:
             unit = s.mean().item()
-            v, state, _ = split_bregman(target, state, a, target, tv_weight / unit, PENALTY * tv_weight / unit**2, 0, BREGMAN_STEPS)
+            v, state, _ = split_bregman(
+                target,
+                state,
+                a,
+                target,
+                tv_weight / unit,
+                PENALTY * tv_weight / unit**2,
+                0,
+                BREGMAN_STEPS,
+            )
         else:
             v = target
         # Noise put back (6e).
-        mu += P['eps']*(v - u)
+        mu += P["eps"] * (v - u)
         # Smoothness (7).
         previous, u = u, smooth(v + mu, s)
         # Noise parameter estimation (14). u absorbs some noise, so σ would shrink without a floor.
         ratios, variances, likelihood = em.em_step(_sample(observed - u), ratios, variances)
         variances = variances.maximum(floor)
         # Convergence checking.
-        change = (u - previous).square().sum() / (previous - previous.mean((1, 2), True)).square().sum().clamp_min(1e-30)
+        change = (u - previous).square().sum() / (
+            previous - previous.mean((1, 2), True)
+        ).square().sum().clamp_min(1e-30)
         history.append(Iteration(change.item(), likelihood.mean().item(), ratios, variances))
-        if 'log' in P: P['log'](u)
+        if "log" in P:
+            P["log"](u)
         if change < tol:
             break
     return u, history
@@ -90,7 +105,9 @@ def _without_impulses(f: Tensor) -> tuple[Tensor, Tensor | None]:
     """The ACWMF's output and mask (19), if its outliers are impulses. Otherwise f itself."""
     filtered, mask = acwmf(f)
     flagged = _sample(mask).flatten()
-    values, medians = (_sample(x - filtered.mean((1, 2), True)).flatten()[flagged] for x in (f, filtered))
+    values, medians = (
+        _sample(x - filtered.mean((1, 2), True)).flatten()[flagged] for x in (f, filtered)
+    )
     if len(values) < 8:
         return f, None
     at_limit = _sample((f == f.amin((1, 2), True)) | (f == f.amax((1, 2), True))).flatten()[flagged]
@@ -112,5 +129,7 @@ def _first_fit(
     if impulses is not None and components > 1:
         wide = impulses.float().mean((1, 2))[:, None].clamp(1e-4, 0.9)
         ratios = torch.cat([(1 - wide).expand(-1, components - 1) / (components - 1), wide], 1)
-    ratios, variances, likelihood = em.em_step(_sample(residual), ratios, variances, steps=FIRST_EM_STEPS)
+    ratios, variances, likelihood = em.em_step(
+        _sample(residual), ratios, variances, steps=FIRST_EM_STEPS
+    )
     return ratios, variances.clamp_min(LEAST_SIGMA**2), likelihood

@@ -82,7 +82,9 @@ def cnn_em(
     """
     check_components(components)
     if max_iter < 0 or not tol >= 0 or not 0 <= tv_weight < math.inf:
-        raise ValueError(f"max_iter, tol and tv_weight must be at least 0: {max_iter}, {tol}, {tv_weight}")
+        raise ValueError(
+            f"max_iter, tol and tv_weight must be at least 0: {max_iter}, {tol}, {tv_weight}"
+        )
     stack = Stack(image, channel_axis, invalid)
     if isinstance(denoiser, str | os.PathLike) and zipfile.is_zipfile(denoiser):
         denoiser = _load_torchscript(denoiser, stack.device)
@@ -98,7 +100,9 @@ def cnn_em(
         else:
             joint = rgb and pixels.shape[1] == 3 and bool(colour.related(pixels))
             path = denoiser or weights.shipped("gaussian", 3 if joint else 1)
-            smooth = functools.partial(_call_network, weights.shared(path, "gaussian", stack.device))
+            smooth = functools.partial(
+                _call_network, weights.shared(path, "gaussian", stack.device)
+            )
         with torch.autocast(stack.device.type, enabled=False):
             u, iterations = algorithm1.solve(scene, smooth, components, tv_weight, max_iter, tol)
         output.write(window, units.outward(scene.masked(u[None])))
@@ -125,7 +129,9 @@ def _call_prior(prior: Prior, units: Units, x: Tensor, sigma: Tensor) -> Tensor:
     image = units.outward(x[None]).float()
     result = prior(image, (sigma.mean() * units.scale).float().squeeze())
     if not isinstance(result, Tensor) or result.shape != image.shape:
-        raise ValueError(f"the denoiser must return a tensor of its input's shape, {tuple(image.shape)}")
+        raise ValueError(
+            f"the denoiser must return a tensor of its input's shape, {tuple(image.shape)}"
+        )
     if not result.isfinite().all():
         raise ValueError("the denoiser returned NaN or an infinity")
     return ((result - units.offset) / units.scale)[0].float()

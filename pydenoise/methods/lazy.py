@@ -20,7 +20,12 @@ _LEAST_CHUNK = 1024  # smaller chunks would be mostly halo
 
 
 def denoise_lazily(
-    image: da.Array, options: Options, channel_axis: ChannelAxis, invalid: Array, dtype: Any, out: Array
+    image: da.Array,
+    options: Options,
+    channel_axis: ChannelAxis,
+    invalid: Array,
+    dtype: Any,
+    out: Array,
 ) -> Array:
     stack = Stack(image, channel_axis, invalid)
     layout, result_dtype = stack.layout, np.dtype(image.dtype if dtype is None else dtype)
@@ -38,7 +43,9 @@ def denoise_lazily(
     if layout.height * layout.width <= overviews.WHOLE_PIXELS:
         image = image.rechunk(inner_axes)
         masks = (mask.rechunk(image.chunks) for mask in arrays[1:])
-        return da.map_blocks(_denoise_frames, image, *masks, settings=settings, meta=meta).rechunk(arrays[0].chunks)
+        return da.map_blocks(_denoise_frames, image, *masks, settings=settings, meta=meta).rechunk(
+            arrays[0].chunks
+        )
 
     down, across = layout.order[-2:]
     row_cuts, column_cuts = (_cuts(image.chunks[axis]) for axis in (down, across))
@@ -46,7 +53,9 @@ def denoise_lazily(
     for place, frame in zip(np.ndindex(layout.frames), layout.batches(0), strict=True):
         patches = [layout.index(patch) for patch in overviews.patches(layout, [frame])]
         mosaic = delayed(tuple)([da.concatenate([a[p] for p in patches], across) for a in arrays])
-        for (i, rows), (j, columns) in itertools.product(enumerate(row_cuts), enumerate(column_cuts)):
+        for (i, rows), (j, columns) in itertools.product(
+            enumerate(row_cuts), enumerate(column_cuts)
+        ):
             core = frame._replace(rows=rows, columns=columns)
             tile = Tile(core, widen(core, halo, layout.height, layout.width))
             pieces = [a[layout.index(tile.padded)] for a in arrays]
@@ -96,7 +105,9 @@ class _Chunk:
         output = Output(stack, dtype, origin=origin)
         tiled.denoise_stack(stack, output, options, survey=survey)
         rows, columns = self.tile.inside
-        return output.array[stack.layout.index(_whole(stack.layout)._replace(rows=rows, columns=columns))]
+        return output.array[
+            stack.layout.index(_whole(stack.layout)._replace(rows=rows, columns=columns))
+        ]
 
 
 def _whole(layout: Layout) -> Window:

@@ -37,9 +37,13 @@ class Options:
         if self.sigma is not None:
             if self.noise is not None:
                 raise ValueError("give either noise or sigma, not both")
-            sigma = np.array(self.sigma.tolist() if isinstance(self.sigma, Tensor) else self.sigma, float)
+            sigma = np.array(
+                self.sigma.tolist() if isinstance(self.sigma, Tensor) else self.sigma, float
+            )
             if sigma.ndim > 1 or not ((sigma >= 0) & (sigma < math.inf)).all():
-                raise ValueError(f"sigma must be finite and at least 0, one or one a channel: {sigma}")
+                raise ValueError(
+                    f"sigma must be finite and at least 0, one or one a channel: {sigma}"
+                )
             object.__setattr__(self, "sigma", sigma)
 
     @property

@@ -14,7 +14,7 @@ from pydenoise.arrays.units import Units
 from pydenoise.methods.options import Options
 from pydenoise.networks import features, unet, weights
 from pydenoise.networks.cascade import Cascade, Draft
-from pydenoise.noise import conversion
+from pydenoise.noise import conversion, counts
 from pydenoise.noise.fit import NoiseFit, fit_noise, variance_factor
 from pydenoise.noise.measure import measure
 
@@ -26,7 +26,7 @@ _OTHER_VIEWS = (((2, 3), False), ((2,), True), ((3,), True), ((2,), False))
 
 def halo(network: weights.Network) -> int:
     """How far from a pixel the image can change its result."""
-    return gaps.REACH + features.REACH + sum(size.reach for size in network.sizes)
+    return gaps.REACH + features.REACH + counts.REACH + sum(size.reach for size in network.sizes)
 
 
 class Restorer(ABC):
@@ -40,7 +40,9 @@ class Restorer(ABC):
         self.network = options.network(group, overview.device)
         self.units = Units.of(self._grouped(overview))
         # Which of the image's channels each plane (B, group) is.
-        self.planes = np.tile(np.arange(channels.start, channels.stop), len(overview)).reshape(-1, group)
+        self.planes = np.tile(np.arange(channels.start, channels.stop), len(overview)).reshape(
+            -1, group
+        )
 
     def __call__(self, pixels: Tensor, inside: Inside) -> Tensor:
         """The result for a part of a tile (B, C, h, w), NaN where it stays as it is."""
@@ -59,7 +61,9 @@ class Restorer(ABC):
     def _scene(self, pixels: Tensor) -> Scene:
         return Scene.of(self.units.inward(self._grouped(pixels)))
 
-    def _average(self, image: Tensor, inside: Inside, run: Callable[[Tensor, Inside, bool], Tensor]) -> Tensor:
+    def _average(
+        self, image: Tensor, inside: Inside, run: Callable[[Tensor, Inside, bool], Tensor]
+    ) -> Tensor:
         """`run(image, inside, swapped)`, or for `best` its mean over several views."""
         total = run(image, inside, False)
         if self.options.quality == "fast":
@@ -86,10 +90,14 @@ class KnownSigma(Restorer):
         if len(given) == 1:  # no copy from the host, which a CUDA graph could not record
             sigma = float(given[0]) / self.units.scale
         else:
-            sigma = self.units.scale.new_tensor(given[self.planes])[..., None, None] / self.units.scale
+            sigma = (
+                self.units.scale.new_tensor(given[self.planes])[..., None, None] / self.units.scale
+            )
         sigma = sigma.float().clamp(1e-12, 1e12)
         image, one = unet.pad(scene.filled / sigma), sigma.new_ones(1, 1, 1, 1)
-        return sigma * self._average(image, inside, lambda x, part, _: self.network(x, one)[:, :, *part])
+        return sigma * self._average(
+            image, inside, lambda x, part, _: self.network(x, one)[:, :, *part]
+        )
 
 
 class Blind(Restorer):
@@ -126,11 +134,14 @@ class Blind(Restorer):
         kept = self._kept[1] if self._kept and scene is self._kept[0] else None
         image = unet.pad(scene.filled) if kept is None else kept.image
 
+        margin = self.cascade.sizes[1].reach + counts.REACH
+
         def run(view: Tensor, part: Inside, swapped: bool) -> Tensor:
             draft = kept if kept and view is image else self.cascade.draft(view, self.fit.marks)
-            draft, part = draft.around(part, self.cascade.sizes[1].reach + unet.STRIDE)
+            draft, part = draft.around(part, margin)
             correlation = self.fit.correlation.flip(-1) if swapped else self.fit.correlation
-            return self.cascade.refine(draft, self.fit._replace(correlation=correlation))[:, :, *part]
+            clean = self.cascade.refine(draft, self.fit._replace(correlation=correlation))
+            return counts.restore_means(draft.image, clean, self.fit.step)[:, :, *part]
 
         clean = self._average(image, inside, run)
         if self.options.impulses:

@@ -40,7 +40,11 @@ def denoise_stack(
     room = int(TILE[kind] / waste / max(groups) / (1 if options.quality == "fast" else 1.3))
     reach = halo(options, layout.channels)
     for batch in layout.batches(int(budget), split_channels=groups == (1,)):
-        restore = _nothing if options.changes_nothing else _restorer(stack, batch, options, groups, survey)
+        restore = (
+            _nothing
+            if options.changes_nothing
+            else _restorer(stack, batch, options, groups, survey)
+        )
         for tile in tiles(batch, room, reach, STRIDE):
             output.write(tile.core, restore(tile))
             advance(layout.size(tile.core))

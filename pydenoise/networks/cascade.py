@@ -38,9 +38,15 @@ class Draft(NamedTuple):
             return x[:, :, top // n : bottom // n, left // n : right // n].contiguous()
 
         # The refiner needs neither the median nor the local scale.
-        seen = self.seen._replace(background=crop(self.seen.background), swell=crop(self.seen.swell))
-        rows, columns = (slice(c.start - at, c.stop - at) for c, at in zip(part, (top, left), strict=True))
-        return Draft(crop(self.image), seen, self.scale, crop(self.estimate), crop(self.doubt), self.marks), (rows, columns)
+        seen = self.seen._replace(
+            background=crop(self.seen.background), swell=crop(self.seen.swell)
+        )
+        rows, columns = (
+            slice(c.start - at, c.stop - at) for c, at in zip(part, (top, left), strict=True)
+        )
+        return Draft(
+            crop(self.image), seen, self.scale, crop(self.estimate), crop(self.doubt), self.marks
+        ), (rows, columns)
 
 
 class Cascade(nn.Module):
@@ -53,7 +59,11 @@ class Cascade(nn.Module):
         self.refiner = UNet(7 * channels, 2 * channels, refiner)
         self.condition = nn.Linear(5 * channels, refiner.widths[0], bias=False)
         # Standard normal values from the golden-ratio sequence: the same on every machine.
-        uniform = (torch.arange(1, 2 * SAMPLE_PIXELS, dtype=torch.float64, device="cpu") * 0.5 * (5**0.5 - 1)) % 1
+        uniform = (
+            torch.arange(1, 2 * SAMPLE_PIXELS, dtype=torch.float64, device="cpu")
+            * 0.5
+            * (5**0.5 - 1)
+        ) % 1
         self.register_buffer("dice", torch.special.ndtri(uniform).float(), persistent=False)
 
     def draft(self, image: Tensor, marks: Tensor, observed: Tensor | None = None) -> Draft:
@@ -85,11 +95,12 @@ class Cascade(nn.Module):
             return chosen.flatten(2)[..., : len(self.dice)]
 
         intensity = rows(draft.estimate)
-        residual = rows(observed) - intensity
+        values = rows(observed)
+        residual = values - intensity
         noise = residual.addcmul(rows(draft.doubt), self.dice[: residual.shape[-1]])
         below = rows(observed, 1) - rows(draft.estimate, 1)
         scale = rows(draft.scale).expand_as(noise)
-        return Sample(noise, intensity, scale, residual, below, residual.roll(-1, -1))
+        return Sample(noise, values, intensity, scale, residual, below, residual.roll(-1, -1))
 
     def refine(self, draft: Draft, fit: NoiseFit) -> Tensor:
         image, seen, _, estimate, doubt, _ = draft

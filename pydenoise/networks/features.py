@@ -104,7 +104,9 @@ def gate(logit: Tensor) -> Tensor:
     return (1.02 * logit.sigmoid() - 0.01).clamp(0, 1)
 
 
-def pilot_result(image: Tensor, seen: Survey, scale: Tensor, answer: Tensor) -> tuple[Tensor, Tensor]:
+def pilot_result(
+    image: Tensor, seen: Survey, scale: Tensor, answer: Tensor
+) -> tuple[Tensor, Tensor]:
     """The pilot's estimate, and the standard deviation of its error.
 
     One gate takes out impulses of any height, by going from the pixel to its median. Another

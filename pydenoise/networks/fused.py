@@ -40,7 +40,9 @@ def pilot_result(
     image: Tensor, seen: Survey, scale: Tensor, answer: Tensor
 ) -> tuple[Tensor, Tensor]:
     result = native.empty(image), native.empty(image)
-    native.call("pilot_result", *_frames(image), image, seen.median, seen.background, scale, answer, *result)
+    native.call(
+        "pilot_result", *_frames(image), image, seen.median, seen.background, scale, answer, *result
+    )
     return result
 
 

@@ -23,7 +23,9 @@ class GaussianDenoiser(nn.Module):
         own = None if model is None else weights.load(model, "gaussian")
         self.rgb = rgb and (own is None or own.channels == 3)
         self.grey, self.colour = (
-            own if own and own.channels == n else weights.load(weights.shipped("gaussian", n), "gaussian")
+            own
+            if own and own.channels == n
+            else weights.load(weights.shipped("gaussian", n), "gaussian")
             for n in (1, 3)
         )
         self.eval()

@@ -29,9 +29,13 @@ class Size(NamedTuple):
         return -(-(pixels + 2 * 2 + STRIDE - 1) // STRIDE) * STRIDE
 
 
-def _mirrored(length: int, device: torch.device, stride: int = STRIDE, least: int = LEAST_SIDE) -> Tensor:
+def _mirrored(
+    length: int, device: torch.device, stride: int = STRIDE, least: int = LEAST_SIDE
+) -> Tensor:
     period = max(2 * length - 2, 1)
-    place = torch.arange(max((length + stride - 1) // stride * stride, least), device=device) % period
+    place = (
+        torch.arange(max((length + stride - 1) // stride * stride, least), device=device) % period
+    )
     return torch.minimum(place, period - place)
 
 

@@ -26,6 +26,7 @@ def to_arrays(measured: NoiseFit, refiner_view: NoiseFit, units: Units) -> dict[
         "correlation": seen.correlation,
         "limits": units.limits[:, :, 0].double(),
         "floor": (seen.marks[..., 2:] * scale)[..., 0],
+        "step": (seen.step * scale)[..., 0],
         "ratio_bias": seen.ratios - true.ratios,
         "sigma_bias": (seen.variances / true.variances).sqrt(),
         "slope_bias": ((seen.slope - true.slope) / scale)[..., 0],
@@ -45,9 +46,15 @@ def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> NoiseFit:
     floor = spread(np.where(np.isnan(model.floor), model.sigmas[..., 0], model.floor)) / scale
     return NoiseFit(
         spread(model.ratios + model.ratio_bias).clamp_min(0).float(),
-        (spread(model.sigmas * model.sigma_bias) / scale).square().clamp(LEAST_SIGMA**2, 1e24).float(),
+        (spread(model.sigmas * model.sigma_bias) / scale)
+        .square()
+        .clamp(LEAST_SIGMA**2, 1e24)
+        .float(),
         ((spread(model.level) - offset) / scale).float(),
         (spread(model.slope + model.slope_bias) * scale).float(),
         spread(model.correlation).float(),
-        torch.cat([units.inward(limits[:, :, None])[:, :, 0], floor.clamp_min(LEAST_SIGMA).float()], 2),
+        torch.cat(
+            [units.inward(limits[:, :, None])[:, :, 0], floor.clamp_min(LEAST_SIGMA).float()], 2
+        ),
+        (spread(model.step) / scale).float(),
     )

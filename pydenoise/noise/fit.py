@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pydenoise.noise import counts
 from pydenoise.ops import em
 
 # Images are scaled to about one unit at the package's edge; float32 resolves nothing below this.
@@ -22,12 +23,14 @@ class NoiseFit(NamedTuple):
     slope: Tensor  # (B, C, 1)
     correlation: Tensor  # (B, C, 2): with the pixel below, and with the pixel to the right
     marks: Tensor  # (B, C, 3): the lowest and highest values, where clipping would be; the floor
+    step: Tensor  # (B, C, 1): one count, if the noise is only a few counts; otherwise 0
 
 
 class Sample(NamedTuple):
     """Pixels to fit, each (B, C, N). NaN noise is ignored."""
 
     noise: Tensor
+    observed: Tensor
     intensity: Tensor
     scale: Tensor  # a rough local σ
     residual: Tensor  # with its neighbours below and to the right, for the correlation
@@ -40,7 +43,15 @@ def fit_noise(sample: Sample, marks: Tensor, components: int) -> NoiseFit:
     factor = variance_factor(sample.intensity - level, slope)
     ratios, variances = fit_mixture(sample.noise * factor.rsqrt(), components)
     correlation = _correlation(sample, typical_sigma(ratios, variances))
-    return NoiseFit(ratios, variances, level, slope, correlation, marks)
+    return NoiseFit(
+        ratios,
+        variances,
+        level,
+        slope,
+        correlation,
+        marks,
+        counts.find_step(sample.observed, sample.residual, marks),
+    )
 
 
 def variance_factor(offset: Tensor, slope: Tensor) -> Tensor:

@@ -24,7 +24,9 @@ def measure(start: NoiseFit, observed: Tensor, clean: Tensor, doubt: Tensor) -> 
     factor = variance_factor(intensity - start.level[..., None], start.slope[..., None])
     roughness = torch.where(residual.isnan(), torch.nan, doubt * factor.rsqrt())
     step = observed.shape[2:].numel() // _CANDIDATES | 1
-    roughness, *samples = (x.flatten(2)[..., ::step] for x in (roughness, residual, doubt, intensity))
+    roughness, *samples = (
+        x.flatten(2)[..., ::step] for x in (roughness, residual, doubt, intensity)
+    )
     counted = (~roughness.isnan()).sum(2, keepdim=True)
     wanted = (counted * _SMOOTH_SHARE).clamp_min(_LEAST_SAMPLES)
     count = min(int(wanted.max()), roughness.shape[2])
@@ -39,7 +41,9 @@ def _blur(x: Tensor, side: int) -> Tensor:
     return x.unfold(2, side, 1).mean(-1).unfold(3, side, 1).mean(-1)
 
 
-def _fit_with_doubt(start: NoiseFit, residual: Tensor, doubt: Tensor, intensity: Tensor) -> NoiseFit:
+def _fit_with_doubt(
+    start: NoiseFit, residual: Tensor, doubt: Tensor, intensity: Tensor
+) -> NoiseFit:
     """The likeliest mixture and slope, if each sample (B, C, N) is noise plus N(0, doubt²).
 
     This is EM with Fisher scoring for the variances. NaN is ignored.
@@ -62,11 +66,15 @@ def _fit_with_doubt(start: NoiseFit, residual: Tensor, doubt: Tensor, intensity:
         score = weights * share * excess
         growth = score.sum(3, keepdim=True) / (information.sum(3, keepdim=True) + 1)
         lever = offset * variances / noise
-        lever = lever - (information * lever).sum(3, keepdim=True) / (information.sum(3, keepdim=True) + 1)
+        lever = lever - (information * lever).sum(3, keepdim=True) / (
+            information.sum(3, keepdim=True) + 1
+        )
         # The ridge keeps a flat field, which has no range of intensities, from fitting a slope.
         ridge = (information * noise).sum((2, 3), keepdim=True) / 100 + LEAST_SIGMA**2
         tilt = (score * lever).sum((2, 3), keepdim=True)
-        slope = slope + 0.5 * tilt / ((information * lever.square()).sum((2, 3), keepdim=True) + ridge)
+        slope = slope + 0.5 * tilt / (
+            (information * lever.square()).sum((2, 3), keepdim=True) + ridge
+        )
         variances = (variances * (1 + growth.clamp(-0.5, 1))).clamp_min(LEAST_SIGMA**2)
 
     variances, order = variances[..., 0].float().sort()

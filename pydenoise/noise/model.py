@@ -30,6 +30,8 @@ class NoiseModel:
         The lowest and highest value. Pixels that equal one may have been clipped.
     floor
         The local roughness of the smoothest tenth of the image. By default, the lowest σ.
+    step
+        The size of one count, where the noise is so few counts that local means need restoring.
     joint
         Whether three channels are denoised together. None leaves that to the image.
     ratio_bias, sigma_bias, slope_bias
@@ -43,6 +45,7 @@ class NoiseModel:
     correlation: Any = 0.0
     limits: Any = np.nan
     floor: Any = np.nan
+    step: Any = 0.0
     joint: bool | None = None
     ratio_bias: Any = 0.0
     sigma_bias: Any = 1.0
@@ -53,12 +56,17 @@ class NoiseModel:
         if len(shape) not in (1, 2) or not 1 <= shape[-1] <= _MAX_COMPONENTS:
             raise ValueError(f"sigmas must be (K) or (channels, K) with K from 1 to 8, not {shape}")
         each, pair = shape[:-1], (*shape[:-1], 2)
-        shapes = {"level": each, "slope": each, "floor": each, "slope_bias": each, "correlation": pair, "limits": pair}
+        shapes = dict.fromkeys(("level", "slope", "floor", "step", "slope_bias"), each)
+        shapes |= {"correlation": pair, "limits": pair}
         for name in self._arrays():
             try:
-                value = np.broadcast_to(np.array(getattr(self, name), float), shapes.get(name, shape))
+                value = np.broadcast_to(
+                    np.array(getattr(self, name), float), shapes.get(name, shape)
+                )
             except (TypeError, ValueError):
-                raise ValueError(f"{name} must be numbers of shape {shapes.get(name, shape)}") from None
+                raise ValueError(
+                    f"{name} must be numbers of shape {shapes.get(name, shape)}"
+                ) from None
             if name not in ("limits", "floor") and not np.isfinite(value).all():
                 raise ValueError(f"{name} must be finite")
             object.__setattr__(self, name, value.copy()[()])
@@ -89,7 +97,11 @@ class NoiseModel:
     def to_json(self) -> str:
         values = {name: getattr(self, name) for name in self._arrays()}
         lists = {name: np.where(np.isnan(v), None, v).tolist() for name, v in values.items()}
-        content = {"format": "pydenoise noise model", "version": FORMAT_VERSION, "joint": self.joint}
+        content = {
+            "format": "pydenoise noise model",
+            "version": FORMAT_VERSION,
+            "joint": self.joint,
+        }
         lines = (f"  {json.dumps(key)}: {json.dumps(v)}" for key, v in (content | lists).items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
 

@@ -6,4 +6,12 @@ from pydenoise.ops.median import acwmf
 from pydenoise.ops.poisson import ConvergenceError, solve_poisson
 from pydenoise.ops.tv import shrink
 
-__all__ = ["ConvergenceError", "acwmf", "classify", "em_step", "mean_field", "shrink", "solve_poisson"]
+__all__ = [
+    "ConvergenceError",
+    "acwmf",
+    "classify",
+    "em_step",
+    "mean_field",
+    "shrink",
+    "solve_poisson",
+]

@@ -59,7 +59,9 @@ def _mean_field(
     samples = visible.shape[:-1].numel()
     if not hasattr(native.operators(visible), "mean_field"):
         flat = [mean.view(samples, mean.shape[-1]) for mean in means]
-        _sweep_with_products(visible.reshape(samples, len(weights[0])), weights, biases, flat, sweeps, tol)
+        _sweep_with_products(
+            visible.reshape(samples, len(weights[0])), weights, biases, flat, sweeps, tol
+        )
         return means
     layers = [[t.contiguous() for t in layer] for layer in zip(weights, biases, means, strict=True)]
     table = np.array([[*layer[0].shape, *(t.data_ptr() for t in layer)] for layer in layers])

@@ -94,13 +94,19 @@ class Pairs:
     def _photo(self, side: int, rng: Generator) -> Floats:
         crop = self._detailed_crop(side, rng)
         if self.channels == 1:
-            crop = np.tensordot(_LUMA, crop, 1)[None] if rng.random() < 0.7 else crop[rng.integers(3), None]
+            crop = (
+                np.tensordot(_LUMA, crop, 1)[None]
+                if rng.random() < 0.7
+                else crop[rng.integers(3), None]
+            )
         elif rng.random() < 0.04:  # unrelated channels, so that none learns to copy another
             crop = np.stack([crop[0], *(self._detailed_crop(side, rng)[1] for _ in range(2))])
         elif rng.random() < 0.2:
             crop = crop[rng.permutation(3)]
         if rng.random() < 0.14:
-            weave = log_uniform(rng, 0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
+            weave = (
+                log_uniform(rng, 0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
+            )
             crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
         elif rng.random() < 0.1:  # soft, dark and faint, as through a microscope
             crop = blur(crop, log_uniform(rng, 0.6, 2)) ** rng.uniform(1, 3) * rng.uniform(0.4, 1)

@@ -8,7 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pydenoise.networks import fused
-from pydenoise.networks.features import PILOT_DROP_BIAS, REFINER_KEEP_BIAS, enlarge, noise_floor, squash
+from pydenoise.networks.features import (
+    PILOT_DROP_BIAS,
+    REFINER_KEEP_BIAS,
+    enlarge,
+    noise_floor,
+    squash,
+)
 from pydenoise.networks.prior import Prior
 from pydenoise.networks.weights import Network
 from pydenoise.noise.fit import fit_noise
@@ -28,7 +34,9 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
         draft = network.draft(noisy, marks)
         # Each stage learns alone. That keeps the pilot's doubt calibrated, which the fit needs.
         fixed = draft._replace(estimate=draft.estimate.detach(), doubt=draft.doubt.detach())
-        errors = _errors(network.refine(fixed, fit_noise(network.sample(fixed, noisy), marks, 2)), clean)
+        errors = _errors(
+            network.refine(fixed, fit_noise(network.sample(fixed, noisy), marks, 2)), clean
+        )
     surprise = ((fixed.estimate - clean) / draft.doubt).square()
     student_t = (draft.doubt.log() + 10.5 * (1 + surprise / 20).log()).mean()
     pilot = _balanced(_errors(draft.estimate, clean)) + 0.02 * student_t
@@ -46,7 +54,8 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
 def _floor(batch: Batch) -> Tensor:
     """The noise floor of the whole image, of which the network sees only a crop."""
     own, noise = (
-        noise_floor(fused.local_scale(x, fused.survey(x).median)) for x in (batch.noisy, batch.noisy - batch.clean)
+        noise_floor(fused.local_scale(x, fused.survey(x).median))
+        for x in (batch.noisy, batch.noisy - batch.clean)
     )
     quietest, smoothest = batch.elsewhere[:, None, :, None].unbind(2)
     return torch.minimum(own, torch.hypot(noise * quietest, smoothest))
@@ -75,7 +84,9 @@ def _choice(logit: Tensor, shut: Tensor, opened: Tensor, clean: Tensor, scale: T
         # Each answer counts alike, so that a few zingers weigh as much as many edges.
         for label in (opens, 1 - opens):
             stake /= 1 + label * (stake * label).sum((1, 2, 3), keepdim=True) / 40
-    return F.binary_cross_entropy_with_logits(logit, opens, stake, reduction="sum") / (40 * len(logit))
+    return F.binary_cross_entropy_with_logits(logit, opens, stake, reduction="sum") / (
+        40 * len(logit)
+    )
 
 
 def _errors(result: Tensor, clean: Tensor) -> Tensor:

@@ -21,7 +21,9 @@ def load_photos(folder: Path, crop: int) -> tuple[list[np.ndarray], list[np.ndar
         raise ValueError(f"{folder} needs two images of at least {crop}×{crop}: one is held back")
     held = range(min(_HOLD_BACK_EVERY, len(found)) // 2, len(found), _HOLD_BACK_EVERY)
     photos = [frame for i, frames in enumerate(found) if i not in held for frame in frames]
-    sized = [copy for photo in photos for copy in (photo, _shrunk(photo)) if min(copy.shape[1:]) >= crop]
+    sized = [
+        copy for photo in photos for copy in (photo, _shrunk(photo)) if min(copy.shape[1:]) >= crop
+    ]
     return sized, [frame for i in held for frame in found[i]]
 
 
@@ -49,4 +51,6 @@ def _stretched(frame: np.ndarray) -> np.ndarray:
 
 def _shrunk(photo: np.ndarray) -> np.ndarray:
     size = photo.shape[2] * 5 // 8, photo.shape[1] * 5 // 8
-    return np.stack([Image.fromarray(plane).resize(size, Image.Resampling.LANCZOS) for plane in photo])
+    return np.stack(
+        [Image.fromarray(plane).resize(size, Image.Resampling.LANCZOS) for plane in photo]
+    )

@@ -35,7 +35,9 @@ def _impulses(rng: Generator) -> Recipe:
 
 def _shot(rng: Generator) -> Recipe:
     gain = log_uniform(rng, 0.001, 0.3) if rng.random() < 0.75 else log_uniform(rng, 0.1, 1.5)
-    return Recipe(sigma=0 if rng.random() < 0.35 else gain**0.5 * log_uniform(rng, 0.03, 0.6), gain=gain)
+    return Recipe(
+        sigma=0 if rng.random() < 0.35 else gain**0.5 * log_uniform(rng, 0.03, 0.6), gain=gain
+    )
 
 
 def _rician(rng: Generator) -> Recipe:

@@ -57,7 +57,9 @@ class Trainer:
         return score
 
     def save_checkpoint(self) -> None:
-        stored.save(self.plan.checkpoint, "checkpoint", self._state(), step=self.step, best=self.best)
+        stored.save(
+            self.plan.checkpoint, "checkpoint", self._state(), step=self.step, best=self.best
+        )
 
     def resume(self) -> None:
         tensors, header = stored.load(self.plan.checkpoint, "checkpoint")
@@ -111,7 +113,9 @@ def _initial_network(plan: Plan) -> weights.Network:
     if start.channels == plan.channels:
         return start.requires_grad_().train()
     mine = network.state_dict()
-    fitting = {k: t for k, t in start.state_dict().items() if k in mine and mine[k].shape == t.shape}
+    fitting = {
+        k: t for k, t in start.state_dict().items() if k in mine and mine[k].shape == t.shape
+    }
     network.load_state_dict(fitting, strict=False)
     return network
 

@@ -84,7 +84,9 @@ def test_memory_layout_makes_no_difference(method, tmp_path):
 
 def test_another_dtype_keeps_the_units():
     noisy = noisy_pattern().astype(np.uint16)
-    np.testing.assert_allclose(denoise(noisy, dtype=np.float64), denoise(noisy.astype("f4")), atol=1e-3)
+    np.testing.assert_allclose(
+        denoise(noisy, dtype=np.float64), denoise(noisy.astype("f4")), atol=1e-3
+    )
     assert denoise(noisy * 9, dtype=np.uint8).min() == 255
     assert denoise(torch.tensor(noisy), dtype=torch.float16).dtype == torch.float16
 
@@ -94,6 +96,8 @@ def test_default_dtype_makes_no_difference():
     expected = [method(noisy) for method in METHODS.values()]
     torch.set_default_dtype(torch.float64)
     try:
-        np.testing.assert_allclose([method(noisy) for method in METHODS.values()], expected, atol=1e-3)
+        np.testing.assert_allclose(
+            [method(noisy) for method in METHODS.values()], expected, atol=1e-3
+        )
     finally:
         torch.set_default_dtype(torch.float32)

@@ -40,7 +40,10 @@ def test_each_channel_has_its_own_noise(rng, channels, axis):
     assert (errors.std((0, 1)) < 0.55 * sigmas).all()
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((40, 40, 3), 2), ((3, 40, 40), 0), ((5, 3, 40, 40), 1), ((5, 40, 40), None)])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((40, 40, 3), 2), ((3, 40, 40), 0), ((5, 3, 40, 40), 1), ((5, 40, 40), None)],
+)
 def test_the_automatic_channel_axis(rng, shape, axis):
     image = rng.normal(size=shape)
     np.testing.assert_array_equal(denoise(image), denoise(image, channel_axis=axis))
@@ -61,7 +64,9 @@ def test_colour_gains_from_its_channels(rng):
 
 def test_grey_saved_as_rgb_gives_the_grey_result():
     grey = noisy_pattern()
-    np.testing.assert_allclose(denoise(np.dstack([grey] * 3)), np.dstack([denoise(grey)] * 3), atol=0.01)
+    np.testing.assert_allclose(
+        denoise(np.dstack([grey] * 3)), np.dstack([denoise(grey)] * 3), atol=0.01
+    )
 
 
 def test_a_frame_in_a_batch_equals_the_frame_alone(rng):

@@ -47,7 +47,9 @@ def tv_minimiser(f, a, weight, steps=4000):
 
 
 def em_step(residual, ratios, variances):
-    logs = np.log(ratios / np.sqrt(2 * np.pi * variances)) - residual[:, None] ** 2 / (2 * variances)
+    logs = np.log(ratios / np.sqrt(2 * np.pi * variances)) - residual[:, None] ** 2 / (
+        2 * variances
+    )
     total = np.logaddexp.reduce(logs, axis=1)
     weights = np.exp(logs - total[:, None])
     return weights.mean(0), residual**2 @ weights / weights.sum(0), total.mean(), weights

@@ -40,7 +40,9 @@ def test_fused_passes(put, rng, shape):
     image = torch.tensor(rng.standard_t(2, shape)).float().double().clamp(-20, 9)
     limits = torch.tensor([-20.0, 9.0, 0.25]).double().expand(frames, channels, 3)
     answer = 20 * random(frames, 4 * channels, *shape[2:]) - 8
-    fit = NoiseFit(*(random(frames, channels, n) for n in (3, 3, 1, 1, 2)), limits)
+    fit = NoiseFit(
+        *(random(frames, channels, n) for n in (3, 3, 1, 1, 2)), limits, random(frames, channels, 1)
+    )
     seen = agree("survey", image)
     scale = agree("local_scale", image, seen.median)
     agree("image_planes", image, seen, scale, limits)
@@ -74,7 +76,10 @@ def test_packed_weights_follow_the_module():
 
 
 @pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
-@pytest.mark.parametrize(("inputs", "outputs", "shape"), [(20, 12, (3, 10, 13)), (32, 32, (9, 24, 8)), (16, 48, (1, 1, 1))])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "shape"),
+    [(20, 12, (3, 10, 13)), (32, 32, (9, 24, 8)), (16, 48, (1, 1, 1))],
+)
 def test_training_convolution(monkeypatch, instruction_set, inputs, outputs, shape):
     monkeypatch.setattr(native, "instruction_set", instruction_set)
     torch.manual_seed(0)

@@ -30,7 +30,9 @@ def hard_weights(kind, side, rng):
 @pytest.mark.parametrize("lam", [1e-3, 1, 1e6])
 def test_hard_systems(backend, rng, kind, lam):
     a, rhs = hard_weights(kind, 75, rng), rng.normal(size=(75, 75))
-    v = ops.solve_poisson(torch.tensor(a, device=backend), lam, torch.tensor(rhs, device=backend), tol=1e-8)
+    v = ops.solve_poisson(
+        torch.tensor(a, device=backend), lam, torch.tensor(rhs, device=backend), tol=1e-8
+    )
     assert relative_residual(a, lam, rhs, host(v)) < 1.05e-8
 
 

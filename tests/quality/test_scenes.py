@@ -8,7 +8,10 @@ from pydenoise import add_noise, denoise
 from tests.images import pattern, photograph, psnr, rms
 
 Y, X = np.mgrid[:192, :192]
-CENTRES = [(y + 0.37 * i, x + 0.21 * i) for i, (y, x) in enumerate((y, x) for y in (40, 96, 150) for x in (40, 96, 150))]
+CENTRES = [
+    (y + 0.37 * i, x + 0.21 * i)
+    for i, (y, x) in enumerate((y, x) for y in (40, 96, 150) for x in (40, 96, 150))
+]
 
 
 def stars(peaks, fwhm):
@@ -92,7 +95,12 @@ def test_text_and_line_art_stay(smooth):
     draw = ImageDraw.Draw(page)
     draw.fontmode = smooth
     for row, size in enumerate((9, 11, 13, 16, 20)):
-        draw.text((4, 22 * row), "Thin strokes; i.e. dots, 0.125: jiggling", 0, ImageFont.load_default(size))
+        draw.text(
+            (4, 22 * row),
+            "Thin strokes; i.e. dots, 0.125: jiggling",
+            0,
+            ImageFont.load_default(size),
+        )
     draw.line([0, 120, 255, 190], 0)
     draw.point([(x, 180) for x in range(4, 120, 9)], 0)
     assert psnr(denoise(np.asarray(page)), page) > 45

@@ -1,0 +1,49 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from pydenoise import NoiseModel, add_noise, denoise, estimate_noise
+from tests.images import noisy_pattern, pattern, rms
+
+
+@pytest.mark.parametrize("strength", [0, 0.4, 1.2])
+def test_strength(strength):
+    noisy = noisy_pattern()
+    expected = noisy + strength * (denoise(noisy) - noisy)
+    np.testing.assert_allclose(denoise(noisy, strength=strength), expected, atol=1e-3 * strength)
+
+
+def test_sigma_is_obeyed():
+    noisy = noisy_pattern(sigma=20)
+    none, low, right = (denoise(noisy, sigma=sigma) for sigma in (0, 3, 20))
+    np.testing.assert_array_equal(none, noisy)
+    assert rms(low, noisy) < 3
+    assert rms(right, pattern()) < 6
+
+
+def test_best_is_better():
+    noisy = noisy_pattern(sigma=30)
+    assert rms(denoise(noisy, quality="best"), pattern()) < rms(denoise(noisy), pattern())
+
+
+def test_progress(capsys):
+    denoise(noisy_pattern(), progress=True)
+    assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("shape", [(96, 112), (96, 112, 1), (96, 112, 2), (96, 112, 3)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_an_estimate_gives_the_blind_result(shape, dtype):
+    noisy = add_noise(pattern(*shape), [5, 30], gain=1, limits=(0, 255), dtype=dtype, seed=0)
+    noise = NoiseModel.from_json(estimate_noise(noisy).to_json())
+    assert noise == estimate_noise(noisy)
+    assert noise.sigmas.shape == (*shape[2:], 2)
+    np.testing.assert_allclose(denoise(noisy, noise=noise), denoise(noisy), atol=1e-4)
+
+
+def test_a_given_model_is_used():
+    noisy = noisy_pattern()
+    faint = dataclasses.replace(estimate_noise(noisy), sigmas=[0.5, 1], floor=0.5)
+    assert rms(denoise(noisy, noise=faint), noisy) < rms(denoise(noisy), noisy)
+    assert rms(denoise(noisy, noise=NoiseModel([1], [12])), pattern()) < 4

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import tifffile
+import torch
+
+from pydenoise import denoise
+from pydenoise.cli import main
+from pydenoise.networks import weights
+from pydenoise.training.plan import Plan
+from pydenoise.training.trainer import Trainer, train
+from tests.images import noisy_pattern, pattern, rms
+
+QUICK = {"batch": 2, "crop": 32, "scenes": 6, "validate_every": 4}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "images").mkdir()
+    for i in range(3):
+        tifffile.imwrite(
+            tmp_path / "images" / f"{i}.tif", (200 * pattern(60 + i, 70)).astype(np.uint16)
+        )
+    return tmp_path / "images"
+
+
+def test_training_from_scratch_learns(folder, tmp_path):
+    plan = Plan(
+        folder,
+        tmp_path / "model",
+        gaussian=True,
+        steps=40,
+        rate=0.02,
+        **QUICK | {"validate_every": 40},
+    )
+    train(plan)
+    assert rms(denoise(noisy_pattern(), sigma=12, model=plan.output), pattern()) < 10
+
+
+def test_a_stopped_run_resumes_exactly(folder, tmp_path, monkeypatch):
+    whole, stopped = (Plan(folder, tmp_path / name, steps=8, **QUICK) for name in "ab")
+    train(whole)
+    learn = Trainer.learn
+    monkeypatch.setattr(
+        Trainer, "learn", lambda self, batch: learn(self, batch) if self.step < 6 else 1 / 0
+    )
+    with pytest.raises(ZeroDivisionError):
+        train(stopped)
+    monkeypatch.undo()
+    train(stopped)
+    torch.testing.assert_close(
+        *(weights.load(p.output, "blind").state_dict() for p in (whole, stopped)), rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize("colour", [[], ["--colour"]])
+def test_fine_tuned_weights_reach_the_command_line(folder, tmp_path, colour):
+    model, shape = str(tmp_path / "model"), (96, 112, 3) if colour else (96, 112)
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
+    assert main(["train", str(folder), "-o", model, "--steps", "2", *options, *colour]) == 0
+    np.save(tmp_path / "in.npy", noisy_pattern(*shape))
+    assert (
+        main(["run", str(tmp_path / "in.npy"), "-o", str(tmp_path / "out.npy"), "--model", model])
+        == 0
+    )
+    assert rms(np.load(tmp_path / "out.npy"), pattern(*shape)) < 5
+    with pytest.raises(ValueError, match="not a gaussian one"):
+        denoise(noisy_pattern(), sigma=1, model=model)
