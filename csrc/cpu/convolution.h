@@ -37,7 +37,8 @@ inline Index convolve(const Device& device, Padded input, const Layer& layer, fl
       Tile& tile = winograd.next();
       input.locate(t, tile.source);
       for (int y = 0; y < 4; ++y) {
-        tile.target[y] = top + y < height ? output + ((row + y) * width + x) * layer.outputs : nullptr;
+        tile.target[y] =
+            top + y < height ? output + ((row + y) * width + x) * layer.outputs : nullptr;
       }
       tile.bias = layer.bias;
       tile.columns = width - x;

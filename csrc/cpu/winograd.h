@@ -58,7 +58,8 @@ class Winograd {
       Array<V, 6> rows[4];
       Array<V, 4> line;
       PD_UNROLL for (int y = 0; y < 4; ++y) {
-        PD_UNROLL for (int x = 0; x < 4; ++x) line[x] = load(tile.source[y + 1] + (x + 1) * pitch + c);
+        PD_UNROLL for (int x = 0; x < 4; ++x) line[x] =
+            load(tile.source[y + 1] + (x + 1) * pitch + c);
         rows[y] = scatter(line);
       }
       float* place = to.data + c;

@@ -100,7 +100,8 @@ Index em_steps(const Device& device, Shape shape, const T* residual, Index steps
     log_likelihood[plane] = count > 0 ? totals[2 * K] / count : 0;
     for (int k = 0; k < K && count > 0; ++k) {
       ratio[k] = totals[k] / count;
-      variance[k] = most<double>(totals[k] > 0 ? totals[K + k] / totals[k] : variance[k], +kLeastVariance<T>);
+      variance[k] =
+          most<double>(totals[k] > 0 ? totals[K + k] / totals[k] : variance[k], +kLeastVariance<T>);
     }
     mixtures[plane].set(ratio, variance);
   };

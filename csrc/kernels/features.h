@@ -1,5 +1,5 @@
-// The passes before and after each network, fused. pydenoise/networks/features.py defines and explains
-// them. Here `shape` counts frames, and an image has `channels` planes in each.
+// The passes before and after each network, fused. pydenoise/networks/features.py defines and
+// explains them. Here `shape` counts frames, and an image has `channels` planes in each.
 #pragma once
 
 #include "kernels/em.h"
@@ -166,16 +166,17 @@ void image_planes(const Device& device, Shape shape, Index channels, const T* im
 
 template <class T>
 void pilot_result(const Device& device, Shape shape, Index channels, const T* image,
-                  const T* median, const T* background, const T* scale, const T* answer, T* estimate, T* doubt) {
+                  const T* median, const T* background, const T* scale, const T* answer,
+                  T* estimate, T* doubt) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         const Vec<T> unit = frame.get(scale);
         for (Index c = 0; c < channels; ++c) {
           const Channel<T> at(frame, c, channels, 4);
-          const Vec<T> keep = gate<T>(at.kind(0).get(answer)), drop = gate<T>(at.kind(3).get(answer) - 5);
+          const Vec<T> keep = gate<T>(at.kind(0).get(answer)),
+                       drop = gate<T>(at.kind(3).get(answer) - 5);
           const Vec<T> fallback = blend<T>(at.get(median), enlarge<T>(at, background), drop);
-          at.put(estimate,
-                 blend<T>(fallback, at.get(image), keep) + unit * at.kind(1).get(answer));
+          at.put(estimate, blend<T>(fallback, at.get(image), keep) + unit * at.kind(1).get(answer));
           at.put(doubt, unit * exponential(clamp(at.kind(2).get(answer) - 1, T(8))));
         }
       });

@@ -81,10 +81,11 @@ class DeviceOperators : public Interface {
                              marks, planes);
   }
 
-  void pilot_result(Shape shape, Index channels, const T* image, const T* median, const T* background, const T* scale,
-                    const T* answer, T* estimate, T* doubt) const override {
-    kernels::pilot_result<T>(device_, shape, channels, image, median, background, scale, answer, estimate,
-                             doubt);
+  void pilot_result(Shape shape, Index channels, const T* image, const T* median,
+                    const T* background, const T* scale, const T* answer, T* estimate,
+                    T* doubt) const override {
+    kernels::pilot_result<T>(device_, shape, channels, image, median, background, scale, answer,
+                             estimate, doubt);
   }
 
   Index refiner_planes(Shape shape, Index channels, Index components, const T* image,

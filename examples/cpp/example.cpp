@@ -42,7 +42,8 @@ int main() {
   });
 
   const float narrow = std::sqrt(variances[0]), wide = std::sqrt(variances[1]);
-  std::printf("%s: %.0f%% sigma %.1f, %.0f%% sigma %.1f\n", pydenoise::instruction_sets()[0].c_str(),
-              100 * ratios[0], narrow, 100 * ratios[1], wide);
+  std::printf("%s: %.0f%% sigma %.1f, %.0f%% sigma %.1f\n",
+              pydenoise::instruction_sets()[0].c_str(), 100 * ratios[0], narrow, 100 * ratios[1],
+              wide);
   return std::abs(narrow - 4) < 0.5 && std::abs(wide - 16) < 1 ? 0 : 1;
 }

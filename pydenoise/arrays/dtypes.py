@@ -33,7 +33,7 @@ def exact_float(dtype: torch.dtype) -> torch.dtype:
 def as_tensor(chunk: Any, dtype: torch.dtype) -> Tensor:
     if isinstance(chunk, Tensor):
         return chunk.to(dtype)
-    return torch.from_numpy(np.require(chunk, numpy_dtype(dtype), "CAWE"))
+    return torch.from_numpy(np.require(chunk, numpy_dtype(dtype), ["C", "A", "W", "E"]))
 
 
 def convert(values: Tensor, dtype: torch.dtype, top: int, left: int) -> Tensor:

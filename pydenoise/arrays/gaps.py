@@ -36,21 +36,25 @@ class Scene(NamedTuple):
 def constant_areas(values: Tensor) -> Tensor | None:
     """The pixels of every 16×16 square that holds one value, if there are any."""
     height, width = (min(side, CONSTANT_SIDE) for side in values.shape[2:])
-    if height == width == CONSTANT_SIDE:  # such a square holds four points of this lattice
-        lattice = values[:, :, ::8, ::8]
-        corners = lattice[:, :, :-1, :-1], lattice[:, :, :-1, 1:], lattice[:, :, 1:, :-1]
-        if not native.maybe((torch.stack(corners) == lattice[:, :, 1:, 1:]).all(0)):
-            return None
-    elif height * width < 2 * CONSTANT_SIDE and values.shape[2:].numel() > height * width:
+    if height * width < 2 * CONSTANT_SIDE and values.shape[2:].numel() > height * width:
         return None  # in a thin image, so few pixels can agree by chance
-    rows = _run(values[..., 1:] == values[..., :-1], width - 1, 3)
-    first_column = values[..., : rows.shape[3]]
-    columns = _run(first_column[:, :, 1:] == first_column[:, :, :-1], height - 1, 2)
-    squares = _run(rows, height, 2) & columns
+    # Most images fail a far cheaper test: such a square holds 3×3 points of this lattice.
+    lattice = values[:, :, ::5, ::5].contiguous()
+    if not native.maybe(_squares(lattice, max(height // 5, 1), max(width // 5, 1))):
+        return None
+    squares = _squares(values, height, width)
     if not native.maybe(squares):
         return None
     outside = F.pad(~squares, [width - 1] * 2 + [height - 1] * 2, value=True)
     return ~_run(_run(outside, height, 2), width, 3)
+
+
+def _squares(values: Tensor, height: int, width: int) -> Tensor:
+    """The top left corners of the boxes that hold one value."""
+    rows = _run(values[..., 1:] == values[..., :-1], width - 1, 3)
+    first_column = values[..., : rows.shape[3]]
+    columns = _run(first_column[:, :, 1:] == first_column[:, :, :-1], height - 1, 2)
+    return _run(rows, height, 2) & columns
 
 
 def _run(mask: Tensor, length: int, dim: int) -> Tensor:

@@ -83,7 +83,8 @@ class DBMDenoiser:
         noisy = _checked(noisy, "noisy").to(clean.device)
         if clean.shape != noisy.shape or len(clean) < 2:
             raise ValueError(
-                f"clean {tuple(clean.shape)} and noisy {tuple(noisy.shape)} must be at least two pairs of one size"
+                f"clean {tuple(clean.shape)} and noisy {tuple(noisy.shape)} "
+                "must be at least two pairs of one size"
             )
         shape = clean.shape[1], clean.shape[2]
         dice = torch.Generator(clean.device).manual_seed(self.seed)
@@ -163,7 +164,8 @@ def _checked(images: Any, name: str) -> Tensor:
         raise TypeError(f"{name} must be uint8, or floats in 0…1, not {images.dtype}")
     if images.ndim != 3 or not 0 < math.prod(images.shape[1:]) <= MAX_PIXELS:
         raise ValueError(
-            f"{name} must be (N, H, W) with at most {MAX_PIXELS:,} pixels each, not {tuple(images.shape)}"
+            f"{name} must be (N, H, W) with at most {MAX_PIXELS:,} pixels each, "
+            f"not {tuple(images.shape)}"
         )
     tensor = dtypes.as_tensor(images, dtype)
     if dtype.is_floating_point and len(tensor):

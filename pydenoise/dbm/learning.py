@@ -62,7 +62,8 @@ def train_rbm(rbm: RBM, data: Tensor, course: Course, visible_bias: Tensor | Non
     rbm.weight.normal_(0, 0.01, generator=course.dice)
     rbm.visible_bias.copy_(data.mean(0).logit(1e-3) if visible_bias is None else visible_bias)
     learnt = [rbm.weight, rbm.hidden_bias, rbm.visible_bias][: 3 if visible_bias is None else 2]
-    descent = Descent(learnt, _LAYER_RATE / max(rbm.gains))
+    slower = 4 if course.persistent else 1  # chains must keep up with the weights
+    descent = Descent(learnt, _LAYER_RATE / max(rbm.gains) / slower)
     chains = rbm.up(data[:BATCH]) if course.persistent else None
     for batch, factor in course.batches("layer", len(data), _LAYER_STEPS):
         (weight, visible, hidden), ends = rbm.gradient(
@@ -92,7 +93,7 @@ def _pretrain(dbm: DBM, data: Tensor, course: Course) -> None:
     top = len(dbm.weights) - 1
     for layer, weight in enumerate(dbm.weights):
         gains = 1 if layer == top else 2, 1 if layer == 0 else 2
-        rbm = RBM(*weight.shape, gains).to(weight.device)
+        rbm = RBM(weight.shape[0], weight.shape[1], gains).to(weight.device)
         train_rbm(rbm, data, course, dbm.biases[layer] if layer > 0 else None)
         weight.copy_(rbm.weight)
         dbm.biases[layer].copy_(rbm.visible_bias)

@@ -55,10 +55,10 @@ class RBM(nn.Module):
         """CD-k, or persistent CD from the hidden means that the last call returned."""
         positive = self.up(data)
         hidden = positive if chains is None else chains
-        for step in range(steps):
+        for _ in range(steps):
             visible = self.down(sample(hidden, dice))
-            # CD's last step keeps the means, which lowers its variance. Chains must be exact.
-            visible = visible if chains is None and step == steps - 1 else sample(visible, dice)
+            # CD-1 keeps the means, which lowers its variance. Longer chains must be exact.
+            visible = visible if chains is None and steps == 1 else sample(visible, dice)
             hidden = self.up(visible)
         return _difference([data, positive], [visible, hidden]), hidden
 

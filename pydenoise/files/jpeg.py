@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import imagecodecs
 import numpy as np
@@ -27,7 +27,7 @@ def read(path: Path) -> Picture:
     if b"\xff\xd9" not in content[-64:]:  # libjpeg would fill the rest with grey
         raise ValueError("the file is truncated")
     room = np.empty(MAX_FRAME_PIXELS, np.uint16)  # untouched pages cost nothing, and bound the size
-    pixels = imagecodecs.jpeg8_decode(content, out=room.data.cast("B"))
+    pixels = imagecodecs.jpeg8_decode(content, out=cast(Any, room.data.cast("B")))
     return (
         Picture(pixels, 2, space="rgb", bits=12) if pixels.ndim == 3 else Picture(pixels, bits=12)
     )

@@ -98,7 +98,7 @@ def rewrite(source: Path, target: Path, process: Process) -> None:
         results = _processed(planes, process)
         if all(_keeps_encoding(plane.page, process) for plane in planes):
             shutil.copyfile(source, target)
-            with tifffile.TiffFile(target, mode="r+b", _multifile=False) as copy:
+            with tifffile.TiffFile(target, mode="r+", _multifile=False) as copy:
                 for plane, pixels in results:
                     _replace_segments(copy, plane, pixels)
             return
@@ -159,7 +159,7 @@ def _layout(page: Any) -> dict[str, Any]:
 def _encode(page: Any, pixels: np.ndarray) -> list[Any]:
     """The strips or tiles of these pixels, coded as the page's are."""
     packed = page.bitspersample != 8 * pixels.itemsize  # tifffile does not compress these
-    options = _layout(page) | {"colormap": None, "byteorder": page.parent.byteorder}
+    options: dict[str, Any] = _layout(page) | {"colormap": None, "byteorder": page.parent.byteorder}
     if page.photometric == PHOTOMETRIC.PALETTE:
         options["photometric"] = "minisblack"
     if packed:

@@ -20,7 +20,6 @@ PENALTY = 4.0  # λ·s², for each unit of the TV weight
 BREGMAN_STEPS = 3
 FIRST_EM_STEPS = 20
 SAMPLE_PIXELS = 1 << 15
-import os
 
 P = dict(s=1.0, floor=1.0, s0=1.0, si=1.0, decay=0.5, boost=0.0, eps=1.0, first=1.0, eta=0.8)
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from pydenoise.arrays import gaps
 from pydenoise.arrays.gaps import Scene
 from pydenoise.arrays.layout import ChannelAxis
 from pydenoise.arrays.stack import Array, Output, Stack, broadcast
@@ -57,7 +58,10 @@ def denoise_tv(
             output.write(window, None)
             continue
         a = a if scene.ignored is None else a * ~scene.ignored
-        f, strength = scene.filled[0], weight / typical / units.scale.item()
+        start = (
+            gaps.fill(scene.filled.masked_fill(a == 0, torch.nan)) if a.min() == 0 else scene.filled
+        )
+        f, strength = start[0], weight / typical / units.scale.item()
         v, _, _ = split_bregman(f, None, a[0], f, strength, penalty(f, strength), tol, max_iter)
         output.write(window, units.outward(scene.masked(v[None])))
     return output.array
@@ -67,7 +71,7 @@ def penalty(f: Tensor, weight: float) -> float:
     """The split-Bregman penalty that converges fastest, where the precision is about 1."""
     sample = f[:, :: max(f.shape[1] // 16, 1)] if f.shape[2] > 1 else f.mT
     gradient = sample.diff().abs().mean().item() if sample.shape[2] > 1 else 0
-    return min(max(6 * weight / (gradient + 1e-12), 0.5), 200)
+    return min(max(2.5 * weight / (gradient + 1e-12), 0.2), 200)
 
 
 def _relative(precision: Tensor, scene: Scene) -> tuple[Tensor, float]:

@@ -12,7 +12,7 @@ from pydenoise.networks.unet import STRIDE, Size, UNet
 from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
 from pydenoise.ops import native
 
-SAMPLE_PIXELS = 1 << 15
+SAMPLE_PIXELS = 1 << 14
 
 
 class Draft(NamedTuple):
@@ -67,7 +67,7 @@ class Cascade(nn.Module):
         self.register_buffer("dice", torch.special.ndtri(uniform).float(), persistent=False)
 
     def draft(self, image: Tensor, marks: Tensor, observed: Tensor | None = None) -> Draft:
-        """Given `observed` (see `sample`), `marks` holds only the limits, and the floor is found."""
+        """Given `observed` (see `sample`), `marks` holds the limits, and the floor is found."""
         before = _passes(image)
         seen = before.survey(image)
         scale = before.local_scale(image, seen.median)

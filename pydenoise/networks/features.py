@@ -14,7 +14,6 @@ from torch import Tensor
 from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, typical_sigma, variance_factor
 from pydenoise.ops import em
 
-
 REACH = 32  # how far a pixel of these planes can see: a median, six cells and an interpolation
 PILOT_DROP_BIAS, REFINER_KEEP_BIAS = 5, 3  # these gates are shut until a network opens them
 

@@ -46,7 +46,9 @@ class GaussianDenoiser(nn.Module):
         else:
             planes, levels = image.flatten(0, 1)[:, None], level.flatten(0, 1)[:, None]
             clean = self.grey(unet.pad(planes), unet.pad(levels))
-        return clean[:, :, : x.shape[2], : x.shape[3]].reshape(x.shape).to(x.dtype)
+        # Slicing would tie an exported graph to sizes that do, or do not, need padding.
+        rows, columns = [torch.arange(side, device=x.device) for side in (x.shape[2], x.shape[3])]
+        return clean.index_select(2, rows).index_select(3, columns).reshape(x.shape).to(x.dtype)
 
 
 def _check(sigma: Tensor) -> None:

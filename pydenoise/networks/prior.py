@@ -22,7 +22,7 @@ class Prior(nn.Module):
         return torch.addcmul(image, sigma, answer.to(image.dtype))
 
     def _planes(self, image: Tensor, sigma: Tensor) -> Tensor:
-        if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips only this exact test
+        if not torch.jit.is_scripting():
             if native.can_bypass_torch(image, sigma):
                 return fused.image_planes(image, fused.survey(image), sigma, None)
         return features.image_planes(image, features.survey(image), sigma, None)

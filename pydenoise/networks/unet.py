@@ -1,6 +1,6 @@
 """The one network architecture: a three-level residual U-Net at half resolution."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import torch
@@ -13,8 +13,17 @@ from pydenoise.ops.network import Finish, Program
 STRIDE = 8  # sides must be multiples of this
 LEAST_SIDE = 24  # the features' medians need three cells
 
+
+class _Packed(NamedTuple):
+    layers: list[
+        nn.Module
+    ]  # walking the module tree on each call would take longer than a small image
+    state: object
+    program: Program | None
+
+
 # Packed weights hold addresses, so they stay out of modules, which are copied and pickled.
-_programs: WeakKeyDictionary[nn.Module, tuple[object, Program]] = WeakKeyDictionary()
+_packed: WeakKeyDictionary[nn.Module, _Packed] = WeakKeyDictionary()
 
 
 class Size(NamedTuple):
@@ -42,6 +51,9 @@ def _mirrored(
 def pad(image: Tensor) -> Tensor:
     """Mirror the bottom and right edges out to sides that the networks take."""
     rows, columns = _mirrored(image.shape[2], image.device), _mirrored(image.shape[3], image.device)
+    if not torch.jit.is_scripting():
+        if torch.compiler.is_compiling():  # a branch would tie the graph to some sizes
+            return image.index_select(2, rows).index_select(3, columns)
     if rows.shape[0] > image.shape[2]:
         image = image.index_select(2, rows)
     if columns.shape[0] > image.shape[3]:
@@ -90,9 +102,14 @@ class UNet(nn.Module):
 
     def forward(self, planes: Tensor, bias: Tensor | None = None) -> Tensor:
         if not torch.jit.is_scripting():
-            if planes.is_cpu and self._suits_kernel(planes):
-                frame_bias = None if bias is None else bias + self.head.bias
-                return self._cached_program()(planes, frame_bias)
+            program = (
+                self._kernel_program(planes)
+                if planes.is_cpu and native.can_bypass_torch()
+                else None
+            )
+            if program is not None:
+                frame_bias = None if bias is None else bias + cast(Tensor, self.head.bias)
+                return program(planes, frame_bias)
             if planes.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
                 with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
                     return self._convolve(planes, bias)
@@ -108,22 +125,26 @@ class UNet(nn.Module):
         fine = self.decode1(fine + self.up1(middle))
         return F.pixel_shuffle(self.tail(fine).to(planes.dtype), 2).contiguous()
 
-    def _suits_kernel(self, planes: Tensor) -> bool:
-        same = planes.dtype == self.head.weight.dtype == torch.float32 and self.head.weight.is_cpu
-        return same and native.can_bypass_torch(planes, *self.parameters())
-
-    def _cached_program(self) -> Program:
-        state = [(p.data_ptr(), 0 if p.is_inference() else p._version) for p in self.parameters()]
-        if self not in _programs or _programs[self][0] != state:
-            _programs[self] = state, self._program()
-        return _programs[self][1]
+    def _kernel_program(self, planes: Tensor) -> Program | None:
+        """The packed network, unless torch has to run it. It is packed again when it changes."""
+        packed = _packed.get(self) or _Packed([*self.modules()][1:], None, None)
+        weights = [
+            w for layer in packed.layers for w in layer._parameters.values() if w is not None
+        ]
+        same = planes.dtype == weights[0].dtype == torch.float32 and weights[0].is_cpu
+        if not same or not native.can_bypass_torch(planes, *weights):
+            return None
+        state = [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
+        if packed.state != state:
+            packed = _packed[self] = _Packed(packed.layers, state, self._program())
+        return packed.program
 
     def _program(self) -> Program:
         """The same network for the CPU kernel."""
         program = Program(self.head.in_channels // 4)
 
         def run(blocks: nn.Sequential, stream: int) -> int:
-            for block in blocks:
+            for block in cast(list[Block], blocks):
                 program.convolve(block.first, Finish.RECTIFY)
                 program.convolve(block.second, Finish.ADD, stream)
             return stream

@@ -59,4 +59,8 @@ def shared(path: str | os.PathLike[str], role: str, device: torch.device) -> Net
 @functools.lru_cache(maxsize=16)
 @torch.inference_mode(False)
 def _cached(path: str, role: str, version: object, device: torch.device) -> Network:
-    return load(path, role).to(device, memory_format=torch.channels_last)
+    return place(load(path, role), device)
+
+
+def place(network: Network, device: torch.device | str) -> Network:
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

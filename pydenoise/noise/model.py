@@ -96,7 +96,9 @@ class NoiseModel:
 
     def to_json(self) -> str:
         values = {name: getattr(self, name) for name in self._arrays()}
-        lists = {name: np.where(np.isnan(v), None, v).tolist() for name, v in values.items()}
+        lists = {
+            name: np.where(np.isnan(v), np.array(None), v).tolist() for name, v in values.items()
+        }
         content = {
             "format": "pydenoise noise model",
             "version": FORMAT_VERSION,

@@ -2,8 +2,8 @@
 
 import ctypes
 import importlib
-import os
 import math
+import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -87,6 +87,11 @@ def _scratch(size: int, like: Tensor) -> Tensor:
     if not hasattr(_thread, "scratch") or len(_thread.scratch) <= size:
         _thread.scratch = empty(like, [size + 1], torch.uint8)
     return _thread.scratch
+
+
+def release_scratch() -> None:
+    """Free the memory that this thread keeps between calls."""
+    vars(_thread).clear()
 
 
 def can_bypass_torch(*tensors: Tensor) -> bool:

@@ -1,8 +1,10 @@
 """Convolutional networks on the CPU kernel. `Layer` in operators.h describes the table's rows."""
 
 from enum import IntEnum
+from itertools import accumulate
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pydenoise.ops import native, winograd
@@ -21,7 +23,7 @@ class Program:
 
     def __init__(self, planes: int) -> None:
         self._rows = [[_READ, 0, 0, planes, winograd.whole_vectors(4 * planes), 0, 0]]
-        self._tensors: list[Tensor] = []  # keeps alive what the table points to
+        self._arrays: list[Tensor] = []  # until `finish`, rows number these from 1
 
     def convolve(self, conv: nn.Conv2d, finish: Finish, target: int | None = None) -> int:
         packed = winograd.pack(conv.weight.double())
@@ -37,7 +39,13 @@ class Program:
 
     def finish(self, planes: int) -> None:
         self._rows.append([_WRITE, 0, self._rows[-1][2], 0, planes, 0, 0])
-        self._table = torch.tensor(self._rows, device="cpu")
+        # One block, so that it gets huge pages. Each array starts on a cache line.
+        padded = [F.pad(w.ravel(), [0, -w.numel() % 16]) for w in self._arrays]
+        self._weights = native.empty(padded[0], [max(sum(map(len, padded)), 1 << 20)])
+        torch.cat(padded, out=self._weights[: sum(map(len, padded))])
+        starts = [0, *accumulate((w.nbytes for w in padded), initial=self._weights.data_ptr())]
+        rows = [[*row[:5], *(starts[number] for number in row[5:])] for row in self._rows]
+        self._table, self._arrays = torch.tensor(rows, device="cpu"), []
 
     def __call__(self, planes: Tensor, frame_bias: Tensor | None) -> Tensor:
         count, _, height, width = planes.shape
@@ -51,9 +59,10 @@ class Program:
         self, kind: int, finish: int, target: int | None, inputs: int, *weights: Tensor | None
     ) -> int:
         target = len(self._rows) if target is None else target
-        kept = [w if w is None else w.detach().float().contiguous() for w in weights]
-        self._tensors += [w for w in kept if w is not None]
-        addresses = [0 if w is None else w.data_ptr() for w in kept]
-        assert kept[0] is not None
-        self._rows.append([kind, finish, target, inputs, kept[0].shape[-1], *addresses])
+        assert weights[0] is not None
+        self._rows.append([kind, finish, target, inputs, weights[0].shape[-1], 0, 0])
+        for column, array in enumerate(weights, 5):
+            if array is not None:
+                self._arrays.append(array.detach().float())
+                self._rows[-1][column] = len(self._arrays)
         return target

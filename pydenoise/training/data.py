@@ -63,6 +63,9 @@ class Pairs:
             recipe = random_recipe(rng, self.channels, bounded=bool(clean.max() <= 1.05))
         else:
             recipe = Recipe(sigma=random_sigma(rng))
+            if rng.random() < 0.1:  # grain that belongs to the image, so that σ is obeyed
+                grain = np.max(recipe.sigma) * log_uniform(rng, 0.2, 8)
+                clean = corrupt(clean, Recipe(sigma=min(grain, 0.25)), rng)
         noisy = corrupt(clean, recipe, rng)
         if recipe.rician:
             clean = _rician_mean(clean, float(np.max(recipe.sigma)))
@@ -83,10 +86,10 @@ class Pairs:
             crop = self._photo(side, rng)
         if rng.random() < 0.04:
             crop = crop + _glare(side, rng)[: self.channels]
-        return np.ascontiguousarray(np.rot90(crop, rng.integers(4), (1, 2)), np.float32)
+        return np.ascontiguousarray(np.rot90(crop, int(rng.integers(4)), (1, 2)), np.float32)
 
     def _detailed_crop(self, side: int, rng: Generator) -> Floats:
-        photo = self.photos[np.searchsorted(self.photo_odds, rng.random())]
+        photo = self.photos[int(np.searchsorted(self.photo_odds, rng.random()))]
         crops = [_crop(photo, side, rng) for _ in range(rng.integers(1, 4))]
         best = max(crops, key=lambda crop: crop[1, ::4, ::4].std())
         return best.astype(np.float32) / (255 if best.dtype == np.uint8 else 1)

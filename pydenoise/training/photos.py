@@ -51,6 +51,5 @@ def _stretched(frame: np.ndarray) -> np.ndarray:
 
 def _shrunk(photo: np.ndarray) -> np.ndarray:
     size = photo.shape[2] * 5 // 8, photo.shape[1] * 5 // 8
-    return np.stack(
-        [Image.fromarray(plane).resize(size, Image.Resampling.LANCZOS) for plane in photo]
-    )
+    planes = (Image.fromarray(plane).resize(size, Image.Resampling.LANCZOS) for plane in photo)
+    return np.stack([np.asarray(plane) for plane in planes])

@@ -22,7 +22,7 @@ def _mixture(rng: Generator) -> Recipe:
     wide = rng.uniform(15, 85) / 255
     sigmas = [wide / log_uniform(rng, 2.5, 10), wide]
     if rng.random() < 0.2:
-        sigmas.append(rng.uniform(*sigmas))
+        sigmas.append(rng.uniform(sigmas[0], wide))
     return Recipe(sigma=sigmas, ratios=rng.dirichlet([2] * len(sigmas)).tolist())
 
 

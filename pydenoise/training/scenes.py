@@ -72,7 +72,7 @@ def line_art(side: int, rng: Generator) -> Floats:
     while top < zoom * side:
         size = int(zoom * log_uniform(rng, 8, 30))
         words = "".join(rng.choice(letters, rng.integers(0, 70)))
-        draw.text((rng.integers(-9, 40), top), words, 255, ImageFont.load_default(size))
+        draw.text((int(rng.integers(-9, 40)), top), words, 255, ImageFont.load_default(size))
         top += int(size * log_uniform(rng, 1.1, 4))
     for _ in range(rng.integers(0, 20)):
         left, right, up, down = np.sort(rng.integers(0, zoom * side, (2, 2))).ravel().tolist()
@@ -109,7 +109,7 @@ def region(side: int, rng: Generator) -> Floats:
         return np.clip(0.5 + side * (field - field[side // 2, side // 3]), 0, 1)
     mask = np.zeros((side, side), np.float32)
     mask[: rng.integers(16, 2 * side), : rng.integers(16, side - 8)] = 1
-    return np.rot90(mask, rng.integers(4))
+    return np.rot90(mask, int(rng.integers(4)))
 
 
 def fabric(side: int, rng: Generator) -> Floats:

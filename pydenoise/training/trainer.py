@@ -35,7 +35,7 @@ class Trainer:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.step, self.best = plan, 0, -math.inf
-        self.network = _initial_network(plan).to(plan.device, memory_format=torch.channels_last)
+        self.network = weights.place(_initial_network(plan), plan.device)
         self.optimiser = Muon(self.network.parameters())
 
     def learn(self, batch: Batch) -> None:

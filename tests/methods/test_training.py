@@ -28,9 +28,9 @@ def test_training_from_scratch_learns(folder, tmp_path):
         folder,
         tmp_path / "model",
         gaussian=True,
-        steps=40,
+        steps=60,
         rate=0.02,
-        **QUICK | {"validate_every": 40},
+        **QUICK | {"validate_every": 60},
     )
     train(plan)
     assert rms(denoise(noisy_pattern(), sigma=12, model=plan.output), pattern()) < 10

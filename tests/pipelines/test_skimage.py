@@ -20,4 +20,4 @@ def test_cycle_spin():
 
 def test_the_weight_means_what_chambolles_does():
     theirs = restoration.denoise_tv_chambolle(noisy_pattern(), 12, eps=1e-7, max_num_iter=2000)
-    assert rms(denoise_tv(noisy_pattern(), 12), theirs) < 0.2
+    assert rms(denoise_tv(noisy_pattern(), 12, tol=1e-4), theirs) < 0.2

@@ -105,8 +105,9 @@ class Operators {
   virtual void image_planes(Shape, Index channels, const T* image, const T* median,
                             const T* background, const T* swell, const T* scale, const T* marks,
                             T* planes) const = 0;
-  virtual void pilot_result(Shape, Index channels, const T* image, const T* median, const T* background, const T* scale,
-                            const T* answer, T* estimate, T* doubt) const = 0;
+  virtual void pilot_result(Shape, Index channels, const T* image, const T* median,
+                            const T* background, const T* scale, const T* answer, T* estimate,
+                            T* doubt) const = 0;
   virtual Index refiner_planes(Shape, Index channels, Index components, const T* image,
                                const T* background, const T* swell, const T* estimate,
                                const T* doubt, const T* ratios, const T* variances, const T* level,

@@ -1,0 +1,46 @@
+"""What can be checked of the GPU's path on the host."""
+
+import sys
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from pydenoise.arrays.stack import Output, Stack
+from pydenoise.methods.options import Options
+from pydenoise.methods.tiled import denoise_stack
+from pydenoise.ops import native
+
+
+class NoHostTensors(TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        tensors = [x for x in arguments if isinstance(x, torch.Tensor) and x.ndim]
+        assert not any(x.is_cpu for x in tensors), operator
+        return operator(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("options", [{}, {"sigma": 3}, {"quality": "best", "impulses": False}])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((50, 60), torch.float32), ((2, 3, 40, 40), torch.uint8)]
+)
+def test_denoise_makes_no_round_trip_while_a_graph_records(monkeypatch, options, shape, dtype):
+    """A meta tensor has no values, so reading one fails, and so does mixing devices."""
+
+    def launch(name, *arguments, scratch=False):
+        assert all(x.is_meta for x in arguments if isinstance(x, torch.Tensor)), name
+
+    def run():
+        stack = Stack(torch.empty(shape, dtype=dtype, device="meta"), "auto")
+        denoise_stack(stack, Output(stack), Options(**options))
+
+    monkeypatch.setattr(native, "call", launch)
+    monkeypatch.setattr(native, "maybe", lambda mask: True)
+    run()
+    with NoHostTensors():
+        run()
+
+
+def test_an_install_without_cuda_says_how_to_build_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydenoise._cuda", None)
+    with pytest.raises(RuntimeError, match="nvcc"):
+        native._cuda_module()
