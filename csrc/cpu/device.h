@@ -1,6 +1,10 @@
 // The CPU back end: a kernel sees a vector of neighbouring pixels, and threads share the blocks.
 #pragma once
 
+#include <atomic>
+#include <thread>
+#include <vector>
+
 #include "cpu/simd.h"
 
 namespace pydenoise::PD_TARGET {
@@ -97,6 +101,33 @@ class Device {
     };
     if (threads_.count < 2 || count <= grain) return range(0, count, &task);
     threads_.parallel_for(0, count, grain, range, &task);
+  }
+
+  // Calls task(step, share, worker) for each share of each step, and one step after another.
+  // Workers keep to their own share, but take over from one that is kept from its core: a barrier
+  // at every step would make a busy machine ten times slower.
+  template <class Task>
+  void in_steps(Index steps, Index shares, Task task) const {
+    struct alignas(64) Counter {
+      std::atomic<Index> value{0};
+    };
+    std::vector<Counter> started(shares);
+    Counter finished;
+    parallel(shares, 1, [&](Index worker) {
+      for (Index step = 0; step < steps; ++step) {
+        for (Index spins = 0; finished.value < step * shares; ++spins) {
+          if (spins > 20000) std::this_thread::yield();
+        }
+        for (Index i = 0; i < shares; ++i) {
+          const Index share = (worker + i) % shares;
+          std::atomic<Index>& next = started[share].value;
+          if (Index free = step; next != step || !next.compare_exchange_strong(free, step + 1))
+            continue;
+          task(step, share, worker);
+          ++finished.value;
+        }
+      }
+    });
   }
 
   // Calls kernel(at) on every pixel.

@@ -37,6 +37,7 @@ class Network {
     schedule([&](Index l, const std::vector<Index>& done, Index until) {
       Index& rows = rings_[layers_[l].target].rows;
       rows = most(rows, until - oldest_needed(layers_[l].target, done));
+      steps_.push_back({l, done[l], until});
     });
   }
 
@@ -60,11 +61,9 @@ class Network {
       output_ = output + first * layers_[count_ - 1].outputs * frames_.pixels();
       frame_bias_ = frame_bias ? frame_bias + first * layers_[1].outputs : nullptr;
       const Index panes = least(group_, frames_.planes - first) * bands_;
-      schedule([&](Index l, const std::vector<Index>& done, Index until) {
-        const Index tasks = least<Index>(device_.threads(), panes);
-        device_.parallel(tasks, 1, [&](Index task) {
-          advance(l, task, task * panes / tasks, (task + 1) * panes / tasks, done[l], until);
-        });
+      const Index shares = least<Index>(device_.threads(), panes);
+      device_.in_steps(steps_.size(), shares, [&](Index step, Index share, Index worker) {
+        advance(steps_[step], worker, share * panes / shares, (share + 1) * panes / shares);
       });
     }
     return 0;
@@ -73,6 +72,10 @@ class Network {
  private:
   static constexpr Index kStripPixels = 1 << 14;  // for each thread: about what its L2 holds
   static constexpr Index kCoarsestTile = 32;      // in pixels of the input
+
+  struct Step {
+    Index layer, top, bottom;
+  };
 
   // Each pane's latest rows of one feature map, with a margin for the convolutions.
   struct Ring {
@@ -90,8 +93,8 @@ class Network {
   }
 
   // Calls step(layer, rows done by each layer, rows that this one can now reach) to the end.
-  template <class Step>
-  void schedule(Step step) const {
+  template <class Visit>
+  void schedule(Visit step) const {
     std::vector<Index> done(count_, 0);
     while (done.back() < frames_.height / 2) {
       for (Index l = 0; l < count_; ++l) {
@@ -119,11 +122,12 @@ class Network {
     return oldest;
   }
 
-  void advance(Index l, Index task, Index begin, Index end, Index top, Index bottom) const {
+  void advance(Step step, Index worker, Index begin, Index end) const {
+    const auto [l, top, bottom] = step;
     const Layer& layer = layers_[l];
     const Ring &source = rings_[layers_[most<Index>(l - 1, 0)].target],
                &target = rings_[layer.target];
-    Winograd winograd(layer, scratch_ + task * Winograd::scratch_floats(widest_));
+    Winograd winograd(layer, scratch_ + worker * Winograd::scratch_floats(widest_));
     for (Index pane = begin; pane < end; ++pane) {
       const Block block{pane, top, bottom, 0, columns(target, pane)};
       if (layer.kind == Layer::kRead) read(layer, target, block);
@@ -230,6 +234,7 @@ class Network {
   const Layer* layers_;
   const Index count_;
   std::vector<Ring> rings_;
+  std::vector<Step> steps_;
   Index group_, bands_, strip_, widest_ = 0;
   const float *input_, *frame_bias_;
   float *output_, *zeros_, *scratch_;
