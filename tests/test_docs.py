@@ -13,7 +13,9 @@ from tests.images import noisy_pattern
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
-PAGES = [p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(p.read_text())]
+PAGES = [
+    p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(p.read_text())
+]
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

@@ -10,7 +10,7 @@ from pydenoise.dbm.machines import DBM
 from pydenoise.dbm.noise_nodes import Pairs, mean_psnr
 
 _SWEEPS = 2
-_STEPS, _RATE = 2500, 2e-3
+_STEPS, _RATE = 1500, 2e-3
 _VALIDATE_EVERY = 100
 _LEVELS, _DRAWS = 32, 4096
 

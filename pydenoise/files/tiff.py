@@ -181,7 +181,7 @@ def _replace_segments(copy: Any, plane: Plane, pixels: np.ndarray) -> None:
     page, file = plane.page, copy.filehandle
     offsets, sizes = list(page.dataoffsets), list(page.databytecounts)
     shared = len(set(offsets)) < len(offsets)  # some writers store equal tiles once
-    for i, segment in enumerate(_encode(page, pixels)):
+    for i, segment in zip(range(len(offsets)), _encode(page, pixels), strict=True):
         fits = len(segment) <= sizes[i] and not shared
         file.seek(offsets[i] + plane.shift) if fits else file.seek(0, os.SEEK_END)
         offsets[i] = file.tell() - plane.shift

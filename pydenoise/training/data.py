@@ -20,7 +20,7 @@ _SCENES = {
     scenes.dead_leaves: 0.1,
     scenes.flat_field: 0.16,
 }
-_GENERATED_SHARE = 0.2
+_GENERATED_SHARE = 0.16
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -66,6 +66,9 @@ class Pairs:
             if rng.random() < 0.1:  # grain that belongs to the image, so that σ is obeyed
                 grain = np.max(recipe.sigma) * log_uniform(rng, 0.2, 8)
                 clean = corrupt(clean, Recipe(sigma=min(grain, 0.25)), rng)
+        elsewhere = _elsewhere(recipe, rng)
+        if self.blind and elsewhere[0] > 0.85 and recipe.variation == 1 and rng.random() < 0.13:
+            clean = _with_grass(clean, recipe, rng, everywhere=elsewhere[1] < 1)
         noisy = corrupt(clean, recipe, rng)
         if recipe.rician:
             clean = _rician_mean(clean, float(np.max(recipe.sigma)))
@@ -76,7 +79,7 @@ class Pairs:
             noisy, clean = np.where(filled, value, noisy), np.where(filled, value, clean)
         if rng.random() < 0.5:
             noisy, clean = noisy.swapaxes(1, 2), clean.swapaxes(1, 2)
-        return noisy, clean, np.full((1, 1, 1), np.max(recipe.sigma)), _elsewhere(recipe, rng)
+        return noisy, clean, np.full((1, 1, 1), np.max(recipe.sigma)), elsewhere
 
     def _scene(self, side: int, rng: Generator) -> Floats:
         if self.scenes and rng.random() < _GENERATED_SHARE:
@@ -106,9 +109,9 @@ class Pairs:
             crop = np.stack([crop[0], *(self._detailed_crop(side, rng)[1] for _ in range(2))])
         elif rng.random() < 0.2:
             crop = crop[rng.permutation(3)]
-        if rng.random() < 0.14:
+        if rng.random() < 0.25:
             weave = (
-                log_uniform(rng, 0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
+                rng.uniform(0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
             )
             crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
         elif rng.random() < 0.1:  # soft, dark and faint, as through a microscope
@@ -125,9 +128,21 @@ def _elsewhere(recipe: Recipe, rng: Generator) -> Floats:
     quietest = rng.uniform(0.92, 1.05) * recipe.variation ** -rng.uniform(0, 0.6)
     if recipe.gain > 0 or recipe.jpeg or (recipe.clip and rng.random() < 0.4):
         quietest *= log_uniform(rng, 0.2, 1) ** rng.random()
-    if rng.random() < 0.02:
-        quietest *= log_uniform(rng, 0.03, 1)
     return np.array([quietest, log_uniform(rng, 0.15, 2.5) / 255])
+
+
+def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool) -> Floats:
+    """Texture that only the smoother parts of an image tell from noise."""
+    side, sigma = clean.shape[-1], float(np.min(recipe.sigma)) + recipe.gain**0.5
+    if sigma > 0.08 or np.size(recipe.sigma) > 1:
+        return clean
+    level = min((sigma + 1 / 255) * log_uniform(rng, 1.3, 15), 0.12)
+    widths = rng.uniform(0, 1, 2) ** 2 * 1.2
+    texture = Recipe(level, blur=(widths[0], widths[1]), variation=rng.uniform(1, 4))
+    texture.channel_correlation, texture.blotches = rng.uniform(0.8, 1), rng.uniform(0, 0.5)
+    where = 1 if everywhere and rng.random() < 0.5 else scenes.region(side, rng)
+    grassy = clean + where * (corrupt(clean, texture, rng) - clean)
+    return grassy.clip(0, max(clean.max(), 1))
 
 
 def _crop(image: np.ndarray, side: int, rng: Generator) -> np.ndarray:

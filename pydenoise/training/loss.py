@@ -37,8 +37,9 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
         errors = _errors(
             network.refine(fixed, fit_noise(network.sample(fixed, noisy), marks, 2)), clean
         )
-    surprise = ((fixed.estimate - clean) / draft.doubt).square()
-    student_t = (draft.doubt.log() + 10.5 * (1 + surprise / 20).log()).mean()
+    doubt = draft.doubt + 0.1 / 255  # noise-free drawings would drive its logarithm without end
+    surprise = ((fixed.estimate - clean) / doubt).square()
+    student_t = (doubt.log() + 10.5 * (1 + surprise / 20).log()).mean()
     pilot = _balanced(_errors(draft.estimate, clean)) + 0.02 * student_t
 
     keep, _, _, drop = answers[0].chunk(4, 1)
@@ -95,5 +96,5 @@ def _errors(result: Tensor, clean: Tensor) -> Tensor:
 
 
 def _balanced(errors: Tensor) -> Tensor:
-    """Between RMSE, which neglects faint noise, and PSNR, which clean crops would rule."""
-    return (errors + 255**-2).pow(0.3).mean()
+    """Each image's RMSE, whose gradient is as large for faint noise as for strong."""
+    return 2 * (errors + 255**-2).sqrt().mean()

@@ -73,7 +73,7 @@ def _camera(rng: Generator) -> Recipe:
 
 _KINDS = (_clean, _gaussian, _mixture, _impulses, _shot, _rician, _correlated, _camera)
 _SHARES = {
-    1: (0.06, 0.18, 0.27, 0.15, 0.10, 0.02, 0.15, 0.07),
+    1: (0.04, 0.13, 0.31, 0.25, 0.09, 0.01, 0.12, 0.05),
     3: (0.05, 0.27, 0.12, 0.09, 0.09, 0.01, 0.07, 0.30),
 }
 

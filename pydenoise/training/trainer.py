@@ -7,6 +7,7 @@ import platform
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 from tqdm import tqdm
 
 from pydenoise import stored
@@ -43,7 +44,8 @@ class Trainer:
         loss_and_errors(self.network, batch)[0].backward()
         self.step += 1
         schedule = min(self.step / WARM_UP_STEPS, 1 - (self.step - 1) / self.plan.steps)
-        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 0.2).isfinite():
+        norms = [clip_grad_norm_(part.parameters(), 0.1) for part in self.network.children()]
+        if torch.stack(norms).isfinite().all():
             self.optimiser.step(self.plan.rate * schedule)
 
     @torch.no_grad()

@@ -49,12 +49,18 @@ def test_structured_noise_is_learnt_as_it_is():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"machine": "dbn"}, {"noise_nodes": "all"}, {"persistent": True, "cd_steps": 2}]
+    "options", [{}, {"machine": "dbn"}, {"noise_nodes": "all"}, {"cd_steps": 3}]
 )
 def test_the_papers_method(tmp_path, options):
     denoiser = DBMDenoiser(**SMALL, method="paper", **options).fit(*bars(1000, 0))
     denoiser.save(tmp_path / "dbm")
     assert gain(DBMDenoiser.load(tmp_path / "dbm")) == gain(denoiser) > 0
+
+
+def test_persistent_chains_learn_the_images():
+    pairs = bars(1000, 0)
+    denoiser = DBMDenoiser([48], method="paper", persistent=True, epochs=200).fit(*pairs)
+    assert rms(denoiser.transform(pairs[0]), pairs[0]) < 0.7 * pairs[0].std()
 
 
 def test_noise_nodes_take_their_clean_mean():

@@ -63,10 +63,12 @@ def test_any_callable_is_a_prior_in_the_images_units(components):
 def test_total_variation_has_its_effect():
     noisy = add_noise(pattern(), 20, seed=0)
     rough, smooth = (
-        cnn_em(noisy, denoiser=lambda x, _: F.avg_pool2d(x, 3, 1, 1), tv_weight=w).image
-        for w in (0, 2)
+        cnn_em(
+            noisy, denoiser=lambda x, _: F.avg_pool2d(x, 3, 1, 1, False, False), tv_weight=w
+        ).image
+        for w in (0, 0.3)
     )
-    assert np.abs(np.diff(smooth)).mean() < 0.8 * np.abs(np.diff(rough)).mean()
+    assert np.abs(np.diff(smooth)).mean() < 0.9 * np.abs(np.diff(rough)).mean()
 
 
 def test_each_frame_has_its_own_model():

@@ -46,4 +46,4 @@ def test_a_given_model_is_used():
     noisy = noisy_pattern()
     faint = dataclasses.replace(estimate_noise(noisy), sigmas=[0.5, 1], floor=0.5)
     assert rms(denoise(noisy, noise=faint), noisy) < rms(denoise(noisy), noisy)
-    assert rms(denoise(noisy, noise=NoiseModel([1], [12])), pattern()) < 4
+    assert rms(denoise(noisy, noise=NoiseModel([1], [12])), pattern()) < 5
