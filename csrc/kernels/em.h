@@ -67,9 +67,16 @@ Index with_components(Index components, Body body) {
 
 template <class T, int K>
 void set_mixtures(const Device& device, Index planes, const T* ratios, const T* variances,
-                  Mixture<T, K>* mixtures) {
+                  Mixture<T, K>* mixtures, Index given = K) {
   device.scalars(
-      planes, PD_LAMBDA(Index p) { mixtures[p].set(ratios + p * K, variances + p * K); });
+      planes, PD_LAMBDA(Index p) {
+        T ratio[K], variance[K];
+        for (int k = 0; k < K; ++k) {
+          ratio[k] = k < given ? ratios[p * given + k] : 0;
+          variance[k] = k < given ? variances[p * given + k] : 1;
+        }
+        mixtures[p].set(ratio, variance);
+      });
 }
 
 template <class T, int K>

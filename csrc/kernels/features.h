@@ -183,15 +183,16 @@ void pilot_result(const Device& device, Shape shape, Index channels, const T* im
 }
 
 template <class T, int K>
-Index refiner_planes(const Device& device, Shape shape, Index channels, const T* image,
-                     const T* background, const T* swell, const T* estimate, const T* doubt,
-                     const T* ratios, const T* variances, const T* level, const T* slope,
-                     const T* sigma, const T* marks, T* planes, T* units, void* scratch) {
+Index refiner_planes(const Device& device, Shape shape, Index channels, Index components,
+                     const T* image, const T* background, const T* swell, const T* estimate,
+                     const T* doubt, const T* ratios, const T* variances, const T* level,
+                     const T* slope, const T* sigma, const T* marks, T* planes, T* units,
+                     void* scratch) {
   Arena arena(scratch);
   auto* mixtures = arena.take<Mixture<T, K>>(shape.planes * channels);
   if (!scratch) return arena.used();
 
-  set_mixtures(device, shape.planes * channels, ratios, variances, mixtures);
+  set_mixtures(device, shape.planes * channels, ratios, variances, mixtures, components);
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         Vec<T> variance{};

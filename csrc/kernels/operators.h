@@ -93,11 +93,11 @@ class DeviceOperators : public Interface {
                        const T* ratios, const T* variances, const T* level, const T* slope,
                        const T* sigma, const T* marks, T* planes, T* unit,
                        void* scratch) const override {
-    return with_components(components, [&](auto k) {
-      return kernels::refiner_planes<T, decltype(k)::value>(
-          device_, shape, channels, image, background, swell, estimate, doubt, ratios, variances,
-          level, slope, sigma, marks, planes, unit, scratch);
-    });
+    // Only two builds of this large kernel: rarer mixtures are padded with empty components.
+    const auto kernel = components <= 2 ? kernels::refiner_planes<T, 2>
+                                        : kernels::refiner_planes<T, kMaxComponents>;
+    return kernel(device_, shape, channels, components, image, background, swell, estimate, doubt,
+                  ratios, variances, level, slope, sigma, marks, planes, unit, scratch);
   }
 
   void refiner_result(Shape shape, Index channels, const T* image, const T* estimate, const T* unit,

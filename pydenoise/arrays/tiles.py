@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydenoise.arrays.layout import Window
 
-LONGEST_SIDE = 4608  # the convolution kernel's buffers grow with the width
+LONGEST_SIDE = 2560  # the convolution kernel's buffers grow with the width
 
 
 class Tile(NamedTuple):

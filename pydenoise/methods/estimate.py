@@ -40,7 +40,7 @@ def estimate_noise(
         channels = slice(first, first + max(groups))
         with torch.autocast(stack.device.type, enabled=False):
             overview = pooled_overview(stack, channels)
-            (group,) = choose_groups(groups, overview)
+            (group,), _ = choose_groups(groups, overview)
             blind = Blind(options, overview, channels, group, components)
             parts.append(conversion.to_arrays(blind.measured(), blind.fit, blind.units))
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

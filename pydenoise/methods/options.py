@@ -75,9 +75,10 @@ class Options:
         return (3, 1) if colours else (1,)
 
 
-def choose_groups(groups: tuple[int, ...], overview: Tensor) -> dict[int, Tensor | None]:
-    """The groups that this batch needs, each with its frames (B) where there is a choice."""
+def choose_groups(groups: tuple[int, ...], overview: Tensor) -> tuple[list[int], Tensor | None]:
+    """The groups that a batch needs and, if it needs both, which of its frames are colour."""
     if len(groups) == 1:
-        return {groups[0]: None}
+        return list(groups), None
     joint = colour.related(overview)
-    return {group: frames for group, frames in ((3, joint), (1, ~joint)) if native.maybe(frames)}
+    needed = [group for group, frames in ((3, joint), (1, ~joint)) if native.maybe(frames)]
+    return needed, joint if len(needed) == 2 else None

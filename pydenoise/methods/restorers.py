@@ -17,6 +17,7 @@ from pydenoise.networks.cascade import Cascade, Draft
 from pydenoise.noise import conversion, counts
 from pydenoise.noise.fit import NoiseFit, fit_noise, variance_factor
 from pydenoise.noise.measure import measure
+from pydenoise.ops import native
 
 Inside = tuple[slice, slice]
 
@@ -25,7 +26,7 @@ _OTHER_VIEWS = (((2, 3), False), ((2,), True), ((3,), True), ((2,), False))
 
 
 def halo(network: weights.Network) -> int:
-    """How far from a pixel the image can change its result."""
+    """The farthest from a pixel that the image can change its result."""
     return gaps.REACH + features.REACH + counts.REACH + sum(size.reach for size in network.sizes)
 
 
@@ -38,6 +39,7 @@ class Restorer(ABC):
     def __init__(self, options: Options, overview: Tensor, channels: slice, group: int) -> None:
         self.options, self.overview, self.group = options, overview, group
         self.network = options.network(group, overview.device)
+        self.halo = halo(self.network) - counts.REACH
         self.units = Units.of(self._grouped(overview))
         # Which of the image's channels each plane (B, group) is.
         self.planes = np.tile(np.arange(channels.start, channels.stop), len(overview)).reshape(
@@ -109,15 +111,20 @@ class Blind(Restorer):
         super().__init__(options, overview, channels, group)
         self.cascade = cast(Cascade, self.network)
         self._kept: tuple[Scene, Draft] | None = None  # a small frame is its own overview
-        if options.noise is not None:
+        if options.noise is None:
+            self.fit = self._fit_overview(components)
+        else:
             self.fit = conversion.to_fit(options.noise, self.planes, self.units)
-            return
+        self.has_counts = native.maybe(self.fit.step > 0)
+        self.halo += counts.REACH * self.has_counts
+
+    def _fit_overview(self, components: int) -> NoiseFit:
         limits = self.units.inward(self.units.limits)[:, :, 0]
-        scene = self._scene(overview)
+        scene = self._scene(self.overview)
         observed = scene.masked(scene.filled)
         draft = self.cascade.draft(unet.pad(scene.filled), limits, observed)
-        self.fit = fit_noise(self.cascade.sample(draft, observed), draft.marks, components)
         self._kept = scene, draft
+        return fit_noise(self.cascade.sample(draft, observed), draft.marks, components)
 
     def measured(self) -> NoiseFit:
         """The overview's noise, without the bias that the refiner is used to."""
@@ -133,15 +140,16 @@ class Blind(Restorer):
     def _denoise(self, scene: Scene, inside: Inside) -> Tensor:
         kept = self._kept[1] if self._kept and scene is self._kept[0] else None
         image = unet.pad(scene.filled) if kept is None else kept.image
-
-        margin = self.cascade.sizes[1].reach + counts.REACH
+        margin = self.cascade.sizes[1].reach + counts.REACH * self.has_counts
 
         def run(view: Tensor, part: Inside, swapped: bool) -> Tensor:
             draft = kept if kept and view is image else self.cascade.draft(view, self.fit.marks)
             draft, part = draft.around(part, margin)
             correlation = self.fit.correlation.flip(-1) if swapped else self.fit.correlation
             clean = self.cascade.refine(draft, self.fit._replace(correlation=correlation))
-            return counts.restore_means(draft.image, clean, self.fit.step)[:, :, *part]
+            if self.has_counts:
+                clean = counts.restore_means(draft.image, clean, self.fit.step)
+            return clean[:, :, *part]
 
         clean = self._average(image, inside, run)
         if self.options.impulses:

@@ -1,6 +1,6 @@
 """Running a restorer over a stack in batches and tiles, so that memory stays bounded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -15,9 +15,10 @@ from pydenoise.networks.unet import LEAST_SIDE, STRIDE
 
 # Elements at a time. A CPU is fastest while a batch stays in its cache.
 BATCH = {"cpu": 1 << 19, "cuda": 1 << 24}
-TILE = {"cpu": 9 << 19, "cuda": 1 << 25}
+TILE = {"cpu": 4_200_000, "cuda": 1 << 25}
 
 Survey = Callable[[Stack, Window], Tensor]
+Results = Iterator[tuple[Window, Tensor | None]]
 
 
 def halo(options: Options, channels: int) -> int:
@@ -38,39 +39,29 @@ def denoise_stack(
     waste = max(LEAST_SIDE / max(layout.height, 1), 1) * max(LEAST_SIDE / max(layout.width, 1), 1)
     budget = BATCH[kind] / waste if pixels <= WHOLE_PIXELS else 0
     room = int(TILE[kind] / waste / max(groups) / (1 if options.quality == "fast" else 1.3))
-    reach = halo(options, layout.channels)
     for batch in layout.batches(int(budget), split_channels=groups == (1,)):
-        restore = (
-            _nothing
-            if options.changes_nothing
-            else _restorer(stack, batch, options, groups, survey)
-        )
-        for tile in tiles(batch, room, reach, STRIDE):
-            output.write(tile.core, restore(tile))
-            advance(layout.size(tile.core))
+        if options.changes_nothing:
+            results: Results = ((tile.core, None) for tile in tiles(batch, room, STRIDE, STRIDE))
+        else:
+            results = _restore(stack, batch, options, survey, room)
+        for window, values in results:
+            output.write(window, values)
+            advance(layout.size(window))
+            del values
 
 
-def _nothing(tile: Tile) -> Tensor | None:
-    return None
-
-
-def _restorer(
-    stack: Stack, batch: Window, options: Options, groups: tuple[int, ...], survey: Survey
-) -> Callable[[Tile], Tensor | None]:
+def _restore(stack: Stack, batch: Window, options: Options, survey: Survey, room: int) -> Results:
+    """Where a batch mixes colour with unrelated channels, it goes through both networks."""
     kind = restorers.Blind if options.sigma is None else restorers.KnownSigma
     seen = survey(stack, batch)
     is_whole = survey is overview and stack.layout.height * stack.layout.width <= WHOLE_PIXELS
-    ways = [
-        (kind(options, seen, batch.channels, group), frames)
-        for group, frames in choose_groups(groups, seen).items()
-    ]
+    groups, joint = choose_groups(options.groups(stack.layout.channels), seen)
+    ways = [kind(options, seen, batch.channels, group) for group in groups]
 
     def restore(tile: Tile) -> Tensor:
         pixels = seen if is_whole and tile.padded == batch else stack.read(tile.padded)
-        result = ways[0][0](pixels, tile.inside)
-        for other, frames in ways[1:]:
-            assert frames is not None
-            result = torch.where(frames[:, None, None, None], other(pixels, tile.inside), result)
-        return result
+        first, *other = (way(pixels, tile.inside) for way in ways)
+        return first if joint is None else torch.where(joint[:, None, None, None], first, *other)
 
-    return restore
+    for tile in tiles(batch, room, max(way.halo for way in ways), STRIDE):
+        yield tile.core, restore(tile)

@@ -37,16 +37,16 @@ class Draft(NamedTuple):
             n = height // x.shape[2]
             return x[:, :, top // n : bottom // n, left // n : right // n].contiguous()
 
-        # The refiner needs neither the median nor the local scale.
-        seen = self.seen._replace(
-            background=crop(self.seen.background), swell=crop(self.seen.swell)
+        freed = self.scale.new_empty(0)  # the refiner needs neither the median nor the scale
+        seen = Survey(freed, crop(self.seen.background), crop(self.seen.swell))
+        draft = Draft(
+            crop(self.image), seen, freed, crop(self.estimate), crop(self.doubt), self.marks
         )
-        rows, columns = (
-            slice(c.start - at, c.stop - at) for c, at in zip(part, (top, left), strict=True)
+        rows, columns = part
+        return draft, (
+            slice(rows.start - top, rows.stop - top),
+            slice(columns.start - left, columns.stop - left),
         )
-        return Draft(
-            crop(self.image), seen, self.scale, crop(self.estimate), crop(self.doubt), self.marks
-        ), (rows, columns)
 
 
 class Cascade(nn.Module):

@@ -4,8 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pydenoise.ops import native
-
 _CELL = 8
 REACH = 3 * _CELL
 _MOST_NOISE = 1.5  # in counts: above this the networks keep the mean themselves
@@ -23,8 +21,6 @@ def find_step(observed: Tensor, residual: Tensor, marks: Tensor) -> Tensor:
 
 def restore_means(noisy: Tensor, clean: Tensor, step: Tensor) -> Tensor:
     """Give back the local mean of what was removed, hot pixels aside."""
-    if not native.maybe(step > 0):
-        return clean
     removed = noisy - clean
     removed = removed * (removed.abs() < _HOT * step[..., None])
     cells = F.avg_pool2d(F.pad(F.avg_pool2d(removed, _CELL), [1] * 4, mode="replicate"), 3, 1)

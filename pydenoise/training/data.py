@@ -110,9 +110,7 @@ class Pairs:
         elif rng.random() < 0.2:
             crop = crop[rng.permutation(3)]
         if rng.random() < 0.25:
-            weave = (
-                rng.uniform(0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
-            )
+            weave = rng.uniform(0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
             crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
         elif rng.random() < 0.1:  # soft, dark and faint, as through a microscope
             crop = blur(crop, log_uniform(rng, 0.6, 2)) ** rng.uniform(1, 3) * rng.uniform(0.4, 1)
