@@ -12,7 +12,7 @@ from pydenoise.dbm.machines import DBM, DBN, RBM, sample
 BATCH = 100
 _MOST_EPOCHS = 300
 _LAYER_STEPS, _LAYER_RATE = 800, 6e-3
-_JOINT_STEPS, _JOINT_RATE = 200, 3e-5
+_JOINT_STEPS, _JOINT_RATE = 100, 5e-6  # faster, and the chains fall behind the weights
 
 
 @dataclass

@@ -49,7 +49,7 @@ def denoise(
     rgb
         Denoise three channels together where they share their detail.
     quality
-        "best" averages five views of the image, and takes five times as long.
+        "best" refines twice, over several views of the image, and takes five times as long.
     model
         A file that `pydenoise train` wrote, in place of the shipped weights.
     noise

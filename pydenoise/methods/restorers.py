@@ -1,7 +1,6 @@
 """From tiles in the user's units, through a network, and back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -14,6 +13,7 @@ from pydenoise.arrays.units import Units
 from pydenoise.methods.options import Options
 from pydenoise.networks import features, unet, weights
 from pydenoise.networks.cascade import Cascade, Draft
+from pydenoise.networks.views import OPPOSITE
 from pydenoise.noise import conversion, counts
 from pydenoise.noise.fit import NoiseFit, fit_noise, variance_factor
 from pydenoise.noise.measure import measure
@@ -21,13 +21,11 @@ from pydenoise.ops import native
 
 Inside = tuple[slice, slice]
 
-# `best` averages these views: which axes are flipped, and whether they are swapped.
-_OTHER_VIEWS = (((2, 3), False), ((2,), True), ((3,), True), ((2,), False))
 
-
-def halo(network: weights.Network) -> int:
+def halo(network: weights.Network, quality: str) -> int:
     """The farthest from a pixel that the image can change its result."""
-    return gaps.REACH + features.REACH + counts.REACH + sum(size.reach for size in network.sizes)
+    passes = [*network.sizes, *network.sizes[1:] * (quality == "best")]
+    return gaps.REACH + features.REACH + counts.REACH + sum(size.reach for size in passes)
 
 
 class Restorer(ABC):
@@ -39,7 +37,7 @@ class Restorer(ABC):
     def __init__(self, options: Options, overview: Tensor, channels: slice, group: int) -> None:
         self.options, self.overview, self.group = options, overview, group
         self.network = options.network(group, overview.device)
-        self.halo = halo(self.network) - counts.REACH
+        self.halo = halo(self.network, options.quality) - counts.REACH
         self.units = Units.of(self._grouped(overview))
         # Which of the image's channels each plane (B, group) is.
         self.planes = np.tile(np.arange(channels.start, channels.stop), len(overview)).reshape(
@@ -63,25 +61,6 @@ class Restorer(ABC):
     def _scene(self, pixels: Tensor) -> Scene:
         return Scene.of(self.units.inward(self._grouped(pixels)))
 
-    def _average(
-        self, image: Tensor, inside: Inside, run: Callable[[Tensor, Inside, bool], Tensor]
-    ) -> Tensor:
-        """`run(image, inside, swapped)`, or for `best` its mean over several views."""
-        total = run(image, inside, False)
-        if self.options.quality == "fast":
-            return total
-        for flips, swap in _OTHER_VIEWS:
-            view = image.flip(flips)
-            rows, columns = (
-                slice(n - cut.stop, n - cut.start) if dim in flips else cut
-                for dim, n, cut in zip((2, 3), image.shape[2:], inside, strict=True)
-            )
-            if swap:
-                total = total + run(view.mT.contiguous(), (columns, rows), True).mT.flip(flips)
-            else:
-                total = total + run(view, (rows, columns), False).flip(flips)
-        return total / (1 + len(_OTHER_VIEWS))
-
     @abstractmethod
     def _denoise(self, scene: Scene, inside: Inside) -> Tensor: ...
 
@@ -97,9 +76,10 @@ class KnownSigma(Restorer):
             )
         sigma = sigma.float().clamp(1e-12, 1e12)
         image, one = unet.pad(scene.filled / sigma), sigma.new_ones(1, 1, 1, 1)
-        return sigma * self._average(
-            image, inside, lambda x, part, _: self.network(x, one)[:, :, *part]
-        )
+        clean = self.network(image, one)
+        if self.options.quality == "best":
+            clean = (clean + OPPOSITE.undo(self.network(OPPOSITE.apply(image), one))) / 2
+        return sigma * clean[:, :, *inside]
 
 
 class Blind(Restorer):
@@ -138,20 +118,19 @@ class Blind(Restorer):
         return self._kept[0] if self._kept and pixels is self.overview else super()._scene(pixels)
 
     def _denoise(self, scene: Scene, inside: Inside) -> Tensor:
-        kept = self._kept[1] if self._kept and scene is self._kept[0] else None
-        image = unet.pad(scene.filled) if kept is None else kept.image
-        margin = self.cascade.sizes[1].reach + counts.REACH * self.has_counts
-
-        def run(view: Tensor, part: Inside, swapped: bool) -> Tensor:
-            draft = kept if kept and view is image else self.cascade.draft(view, self.fit.marks)
-            draft, part = draft.around(part, margin)
-            correlation = self.fit.correlation.flip(-1) if swapped else self.fit.correlation
-            clean = self.cascade.refine(draft, self.fit._replace(correlation=correlation))
-            if self.has_counts:
-                clean = counts.restore_means(draft.image, clean, self.fit.step)
-            return clean[:, :, *part]
-
-        clean = self._average(image, inside, run)
+        if self._kept and scene is self._kept[0]:
+            draft = self._kept[1]
+        else:
+            draft = self.cascade.draft(unet.pad(scene.filled), self.fit.marks)
+        if self.options.quality == "best":
+            part, clean = inside, self.cascade.refine_twice(draft, self.fit)
+        else:
+            margin = self.cascade.sizes[1].reach + counts.REACH * self.has_counts
+            draft, part = draft.around(inside, margin)
+            clean = self.cascade.refine(draft, self.fit)
+        if self.has_counts:
+            clean = counts.restore_means(draft.image, clean, self.fit.step)
+        clean = clean[:, :, *part]
         if self.options.impulses:
             return clean
         return _keep_outliers(scene.filled[:, :, *inside], clean, self.fit)

@@ -1,12 +1,13 @@
 """The blind denoiser: a pilot CNN, an EM fit of its residual, and a refiner CNN."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from pydenoise.networks import features, fused
+from pydenoise.networks import features, fused, views
 from pydenoise.networks.features import Survey
 from pydenoise.networks.unet import STRIDE, Size, UNet
 from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
@@ -25,6 +26,14 @@ class Draft(NamedTuple):
     doubt: Tensor  # the standard deviation of the estimate's error
     marks: Tensor  # (B, C, 3): each plane's lowest value, highest value and noise floor
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Draft":
+        """Change what the refiner needs, and free the rest."""
+        freed = self.scale.new_empty(0)
+        seen = Survey(freed, change(self.seen.background), change(self.seen.swell))
+        return Draft(
+            change(self.image), seen, freed, change(self.estimate), change(self.doubt), self.marks
+        )
+
     def around(self, part: tuple[slice, slice], margin: int) -> tuple["Draft", tuple[slice, slice]]:
         """Only what lies within `margin` of some rows and columns, and their place in it."""
         height, width = self.image.shape[2:]
@@ -37,13 +46,8 @@ class Draft(NamedTuple):
             n = height // x.shape[2]
             return x[:, :, top // n : bottom // n, left // n : right // n].contiguous()
 
-        freed = self.scale.new_empty(0)  # the refiner needs neither the median nor the scale
-        seen = Survey(freed, crop(self.seen.background), crop(self.seen.swell))
-        draft = Draft(
-            crop(self.image), seen, freed, crop(self.estimate), crop(self.doubt), self.marks
-        )
         rows, columns = part
-        return draft, (
+        return self.map(crop), (
             slice(rows.start - top, rows.stop - top),
             slice(columns.start - left, columns.stop - left),
         )
@@ -108,6 +112,21 @@ class Cascade(nn.Module):
         answer = self.refiner(planes, self.condition(_summary(fit)))
         del planes
         return _passes(answer).refiner_result(image, estimate, unit, answer)
+
+    def refine_twice(self, draft: Draft, fit: NoiseFit) -> Tensor:
+        """Two views' mean result takes the pilot's place, and four more views refine that."""
+
+        def refined(view: views.View, turned: Draft) -> Tensor:
+            correlation = fit.correlation.flip(-1) if view.swap else fit.correlation
+            return view.undo(self.refine(turned, fit._replace(correlation=correlation)))
+
+        view = views.OPPOSITE
+        estimate = refined(view, self.draft(view.apply(draft.image), draft.marks))
+        draft = draft._replace(estimate=(estimate + self.refine(draft, fit)) / 2)
+        total = torch.zeros_like(estimate)
+        for view in views.OTHERS:
+            total += refined(view, draft.map(view.apply))
+        return total / len(views.OTHERS)
 
 
 def _passes(tensor: Tensor) -> ModuleType:
