@@ -42,7 +42,9 @@ def estimate_noise(
             overview = pooled_overview(stack, channels)
             (group,), _ = choose_groups(groups, overview)
             blind = Blind(options, overview, channels, group, components)
-            parts.append(conversion.to_arrays(blind.measured(), blind.fit, blind.units))
+            parts.append(
+                conversion.to_arrays(blind.measured(), blind.fit, blind.guards, blind.units)
+            )
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     joint = group == 3 if layout.channels == 3 else None
     return NoiseModel.from_channels(arrays, layout.channel_axis is not None, joint)

@@ -14,8 +14,8 @@ from pydenoise.methods.options import Options
 from pydenoise.networks import features, unet, weights
 from pydenoise.networks.cascade import Cascade, Draft
 from pydenoise.networks.views import OPPOSITE
-from pydenoise.noise import conversion, counts
-from pydenoise.noise.fit import NoiseFit, fit_noise, variance_factor
+from pydenoise.noise import conversion, guards
+from pydenoise.noise.fit import NoiseFit, fit_noise
 from pydenoise.noise.measure import measure
 from pydenoise.ops import native
 
@@ -25,7 +25,7 @@ Inside = tuple[slice, slice]
 def halo(network: weights.Network, quality: str) -> int:
     """The farthest from a pixel that the image can change its result."""
     passes = [*network.sizes, *network.sizes[1:] * (quality == "best")]
-    return gaps.REACH + features.REACH + counts.REACH + sum(size.reach for size in passes)
+    return gaps.REACH + features.REACH + guards.REACH + sum(size.reach for size in passes)
 
 
 class Restorer(ABC):
@@ -37,7 +37,7 @@ class Restorer(ABC):
     def __init__(self, options: Options, overview: Tensor, channels: slice, group: int) -> None:
         self.options, self.overview, self.group = options, overview, group
         self.network = options.network(group, overview.device)
-        self.halo = halo(self.network, options.quality) - counts.REACH
+        self.halo = halo(self.network, options.quality) - guards.REACH
         self.units = Units.of(self._grouped(overview))
         # Which of the image's channels each plane (B, group) is.
         self.planes = np.tile(np.arange(channels.start, channels.stop), len(overview)).reshape(
@@ -92,25 +92,32 @@ class Blind(Restorer):
         self.cascade = cast(Cascade, self.network)
         self._kept: tuple[Scene, Draft] | None = None  # a small frame is its own overview
         if options.noise is None:
-            self.fit = self._fit_overview(components)
+            self.fit, self.guards = self._fit_overview(components)
         else:
-            self.fit = conversion.to_fit(options.noise, self.planes, self.units)
-        self.has_counts = native.maybe(self.fit.step > 0)
-        self.halo += counts.REACH * self.has_counts
+            self.fit, self.guards = conversion.to_fit(options.noise, self.planes, self.units)
+        self.guarded = native.maybe(self.guards.step + self.guards.allowance > 0)
+        self.halo += guards.REACH * self.guarded
 
-    def _fit_overview(self, components: int) -> NoiseFit:
+    def _fit_overview(self, components: int) -> tuple[NoiseFit, guards.Guards]:
         limits = self.units.inward(self.units.limits)[:, :, 0]
         scene = self._scene(self.overview)
         observed = scene.masked(scene.filled)
         draft = self.cascade.draft(unet.pad(scene.filled), limits, observed)
         self._kept = scene, draft
-        return fit_noise(self.cascade.sample(draft, observed), draft.marks, components)
+        sample = self.cascade.sample(draft, observed)
+        fit = fit_noise(sample, draft.marks, components)
+        estimate, doubt = (x[self._unpadded(scene)].detach() for x in (draft.estimate, draft.doubt))
+        return fit, guards.find(sample, fit, observed.detach(), estimate, doubt)
+
+    @staticmethod
+    def _unpadded(scene: Scene) -> tuple[slice, ...]:
+        return np.s_[:, :, : scene.filled.shape[2], : scene.filled.shape[3]]
 
     def measured(self) -> NoiseFit:
         """The overview's noise, without the bias that the refiner is used to."""
         assert self._kept is not None
         scene, draft = self._kept
-        whole = np.s_[:, :, : scene.filled.shape[2], : scene.filled.shape[3]]
+        whole = self._unpadded(scene)
         clean = self.cascade.refine(draft, self.fit)
         return measure(self.fit, scene.masked(scene.filled), clean[whole], draft.doubt[whole])
 
@@ -125,11 +132,12 @@ class Blind(Restorer):
         if self.options.quality == "best":
             part, clean = inside, self.cascade.refine_twice(draft, self.fit)
         else:
-            margin = self.cascade.sizes[1].reach + counts.REACH * self.has_counts
+            margin = self.cascade.sizes[1].reach + guards.REACH * self.guarded
             draft, part = draft.around(inside, margin)
             clean = self.cascade.refine(draft, self.fit)
-        if self.has_counts:
-            clean = counts.restore_means(draft.image, clean, self.fit.step)
+        if self.guarded:
+            factor = self.fit.factor(draft.estimate)
+            clean = guards.correct(draft.image, clean, draft.doubt, factor, self.guards)
         clean = clean[:, :, *part]
         if self.options.impulses:
             return clean
@@ -140,6 +148,6 @@ def _keep_outliers(noisy: Tensor, clean: Tensor, fit: NoiseFit) -> Tensor:
     """Give back the pixels that lie too far off for any common component of the noise."""
     common = fit.ratios >= fit.ratios.amax(-1, keepdim=True).clamp_max(0.2)
     variance = (fit.variances * common).amax(-1)[..., None, None]
-    variance = variance * variance_factor(clean - fit.level[..., None], fit.slope[..., None])
+    variance = variance * fit.factor(clean)
     distance = (noisy - clean).abs() * variance.rsqrt()
     return torch.lerp(clean, noisy, (distance - 4).clamp(0, 1))

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, typical_sigma, variance_factor
+from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, typical_sigma
 from pydenoise.ops import em
 
 REACH = 32  # how far a pixel of these planes can see: a median, six cells and an interpolation
@@ -123,7 +123,7 @@ def refiner_planes(
 ) -> tuple[Tensor, Tensor]:
     """(B, 7C, H, W), and their unit (B, 1, H, W): the model's local noise level."""
     residual = image - estimate
-    factor = variance_factor(estimate - fit.level[..., None], fit.slope[..., None])
+    factor = fit.factor(estimate)
     sigma = typical_sigma(fit.ratios, fit.variances)
     unit = (sigma[..., None].square() * factor).mean(1, keepdim=True).sqrt()
     expected = ((residual.square() + doubt.square()) / factor).sqrt().detach()

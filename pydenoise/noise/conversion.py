@@ -8,10 +8,13 @@ from torch import Tensor
 
 from pydenoise.arrays.units import Units
 from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit
+from pydenoise.noise.guards import Guards
 from pydenoise.noise.model import NoiseModel
 
 
-def to_arrays(measured: NoiseFit, refiner_view: NoiseFit, units: Units) -> dict[str, Any]:
+def to_arrays(
+    measured: NoiseFit, refiner_view: NoiseFit, guards: Guards, units: Units
+) -> dict[str, Any]:
     """The fields of a NoiseModel, with a leading axis for every plane of the fits.
 
     In float64, `to_fit` gives back the very bits of `refiner_view`.
@@ -26,7 +29,7 @@ def to_arrays(measured: NoiseFit, refiner_view: NoiseFit, units: Units) -> dict[
         "correlation": seen.correlation,
         "limits": units.limits[:, :, 0].double(),
         "floor": (seen.marks[..., 2:] * scale)[..., 0],
-        "step": (seen.step * scale)[..., 0],
+        **{name: (value.double() * scale)[..., 0] for name, value in guards._asdict().items()},
         "ratio_bias": seen.ratios - true.ratios,
         "sigma_bias": (seen.variances / true.variances).sqrt(),
         "slope_bias": ((seen.slope - true.slope) / scale)[..., 0],
@@ -34,7 +37,7 @@ def to_arrays(measured: NoiseFit, refiner_view: NoiseFit, units: Units) -> dict[
     return {name: value.flatten(0, 1).numpy(force=True) for name, value in values.items()}
 
 
-def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> NoiseFit:
+def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> tuple[NoiseFit, Guards]:
     """`planes` (B, C) says which of the model's channels each plane takes."""
     offset, scale = units.offset[..., 0].double(), units.scale[..., 0].double()
     channels = np.size(model.level)
@@ -44,7 +47,7 @@ def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> NoiseFit:
 
     limits = spread(model.limits).to(units.scale.dtype)
     floor = spread(np.where(np.isnan(model.floor), model.sigmas[..., 0], model.floor)) / scale
-    return NoiseFit(
+    fit = NoiseFit(
         spread(model.ratios + model.ratio_bias).clamp_min(0).float(),
         (spread(model.sigmas * model.sigma_bias) / scale)
         .square()
@@ -56,5 +59,5 @@ def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> NoiseFit:
         torch.cat(
             [units.inward(limits[:, :, None])[:, :, 0], floor.clamp_min(LEAST_SIGMA).float()], 2
         ),
-        (spread(model.step) / scale).float(),
     )
+    return fit, Guards(*((spread(x) / scale).float() for x in (model.step, model.allowance)))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pydenoise.noise import counts
 from pydenoise.ops import em
 
 # Images are scaled to about one unit at the package's edge; float32 resolves nothing below this.
@@ -23,7 +22,10 @@ class NoiseFit(NamedTuple):
     slope: Tensor  # (B, C, 1)
     correlation: Tensor  # (B, C, 2): with the pixel below, and with the pixel to the right
     marks: Tensor  # (B, C, 3): the lowest and highest values, where clipping would be; the floor
-    step: Tensor  # (B, C, 1): one count, if the noise is only a few counts; otherwise 0
+
+    def factor(self, image: Tensor) -> Tensor:
+        """The variance at each pixel of (B, C, H, W), over that at the level."""
+        return variance_factor(image - self.level[..., None], self.slope[..., None])
 
 
 class Sample(NamedTuple):
@@ -43,15 +45,7 @@ def fit_noise(sample: Sample, marks: Tensor, components: int) -> NoiseFit:
     factor = variance_factor(sample.intensity - level, slope)
     ratios, variances = fit_mixture(sample.noise * factor.rsqrt(), components)
     correlation = _correlation(sample, typical_sigma(ratios, variances))
-    return NoiseFit(
-        ratios,
-        variances,
-        level,
-        slope,
-        correlation,
-        marks,
-        counts.find_step(sample.observed, sample.residual, marks),
-    )
+    return NoiseFit(ratios, variances, level, slope, correlation, marks)
 
 
 def variance_factor(offset: Tensor, slope: Tensor) -> Tensor:

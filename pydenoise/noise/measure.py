@@ -21,7 +21,7 @@ def measure(start: NoiseFit, observed: Tensor, clean: Tensor, doubt: Tensor) -> 
     """
     intensity, doubt = _blur(clean, 5), _blur(doubt, 15)
     residual = observed - (9 * _blur(clean, 3) - clean) / 8
-    factor = variance_factor(intensity - start.level[..., None], start.slope[..., None])
+    factor = start.factor(intensity)
     roughness = torch.where(residual.isnan(), torch.nan, doubt * factor.rsqrt())
     step = observed.shape[2:].numel() // _CANDIDATES | 1
     roughness, *samples = (

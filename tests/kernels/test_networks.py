@@ -40,9 +40,7 @@ def test_fused_passes(put, rng, shape):
     image = torch.tensor(rng.standard_t(2, shape)).float().double().clamp(-20, 9)
     limits = torch.tensor([-20.0, 9.0, 0.25]).double().expand(frames, channels, 3)
     answer = 20 * random(frames, 4 * channels, *shape[2:]) - 8
-    fit = NoiseFit(
-        *(random(frames, channels, n) for n in (3, 3, 1, 1, 2)), limits, random(frames, channels, 1)
-    )
+    fit = NoiseFit(*(random(frames, channels, n) for n in (3, 3, 1, 1, 2)), limits)
     seen = agree("survey", image)
     scale = agree("local_scale", image, seen.median)
     agree("image_planes", image, seen, scale, limits)

@@ -46,7 +46,8 @@ def test_it_prints_readably():
 def test_format_version_1_opens():
     text = """{"format": "pydenoise noise model", "version": 1, "joint": null, "ratios": [1.0],
         "sigmas": [2.0], "level": 3.0, "slope": 0.5, "correlation": [0.1, 0.2], "limits": [null, 9],
-        "floor": 2.0, "step": 0.0, "ratio_bias": [0.0], "sigma_bias": [1.1], "slope_bias": 0.0}"""
+        "floor": 2.0, "step": 0.0, "allowance": 0.0,
+        "ratio_bias": [0.0], "sigma_bias": [1.1], "slope_bias": 0.0}"""
     assert NoiseModel.from_json(text).gain == 2
     with pytest.raises(ValueError, match="upgrade"):
         NoiseModel.from_json(text.replace('"version": 1', '"version": 2'))
