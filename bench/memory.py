@@ -1,6 +1,5 @@
 """Working memory beyond the input and the output."""
 
-import time
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
@@ -30,7 +29,6 @@ def _cases() -> Iterator[Row]:
     for name, make in cases.items():
         image = make()
         out = image.copy()
-        start = time.perf_counter()
         memory = peak_megabytes(partial(denoise, image, out=out))
-        yield {"input": name, "MB": round(memory), "seconds": time.perf_counter() - start}
+        yield {"input": name, "MB": round(memory)}
         del image, out

@@ -74,10 +74,13 @@ def _means(folder: Path, tables: list[np.ndarray]) -> Iterator[Row]:
     yield row("Table IV, over the paper", tables[1] - np.mean(data.TABLE_IV), "")
     bsds = folder / "test" / "bsds100"
     greys = [data.read(path) for path in sorted(bsds.glob("*.jpg"))]
+    # Each image gets a third of the nine settings, in turn.
+    settings = [(i, (i + 3 * k) % 9) for i in range(len(greys)) for k in range(3)]
     third = _scores(
-        (x, data.mixed(x, *noise, seed=i)) for noise in data.MIXTURES for i, x in enumerate(greys)
+        (greys[i], data.mixed(greys[i], *data.MIXTURES[s], seed=i)) for i, s in settings
     )
-    yield row("Table III (100 BSDS images), over the paper", third - np.mean(data.TABLE_III), "")
+    third -= np.array([[data.TABLE_III[s]] for _, s in settings])
+    yield row("Table III (100 BSDS images), over the paper", third, "")
     set12 = [data.read(path) for path in sorted((folder / "test" / "set12").glob("*.png"))]
     yield row("Set12, σ = 25", gaussian(set12, 25), "told σ: BM3D 29.97, FFDNet 30.43")
     names = (bsds / "cbsd68_ids.txt").read_text().split()

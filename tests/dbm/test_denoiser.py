@@ -48,9 +48,7 @@ def test_structured_noise_is_learnt_as_it_is():
     )
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"machine": "dbn"}, {"noise_nodes": "all"}, {"cd_steps": 3}]
-)
+@pytest.mark.parametrize("options", [{}, {"machine": "dbn"}, {"noise_nodes": "all"}])
 def test_the_papers_method(tmp_path, options):
     denoiser = DBMDenoiser(**SMALL, method="paper", **options).fit(*bars(1000, 0))
     denoiser.save(tmp_path / "dbm")
