@@ -84,7 +84,7 @@ def _middle(stack: Stack) -> torch.Tensor:
 
 def _show(axes: Any, title: str, planes: torch.Tensor, low: float, high: float) -> None:
     scaled = ((planes - low) / (high - low or 1)).clamp(0, 1).expand(3, -1, -1)
-    axes.imshow(scaled.nan_to_num().permute(1, 2, 0))
+    axes.imshow(scaled.nan_to_num().permute(1, 2, 0).numpy())
     axes.set_title(title)
     axes.set_axis_off()
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from pydenoise.ops import native
 
 CONSTANT_SIDE = 16
+_ICON_PIXELS = 100
 _FILL_RADII = (1, 2, 5)
 REACH = CONSTANT_SIDE + sum(_FILL_RADII)
 
@@ -20,8 +21,10 @@ class Scene(NamedTuple):
     ignored: Tensor | None  # pixels that stay as they are and tell nothing of the noise
 
     @classmethod
-    def of(cls, values: Tensor, keep_constant: bool = True) -> "Scene":
+    def of(cls, values: Tensor, keep_constant: bool = True, keep_drawings: bool = False) -> "Scene":
         ignored = constant_areas(values) if keep_constant else None
+        if keep_drawings and (drawn := drawings(values)) is not None:
+            ignored = drawn.expand_as(values) if ignored is None else ignored | drawn
         if ignored is not None:
             values = values.masked_fill(ignored, torch.nan)
         elif not native.maybe(values.sum().isnan()):
@@ -31,6 +34,25 @@ class Scene(NamedTuple):
     def masked(self, values: Tensor) -> Tensor:
         """NaN at the ignored pixels."""
         return values if self.ignored is None else values.masked_fill(self.ignored, torch.nan)
+
+
+def drawings(values: Tensor) -> Tensor | None:
+    """The planes (B, C, 1, 1) that show no sign of noise, if there are any.
+
+    In pixel art and charts, every pixel equals a neighbour. An icon is too small to tell.
+    """
+
+    def has_twin(x: Tensor) -> Tensor:
+        down, across = x[:, :, 1:] == x[:, :, :-1], x[..., 1:] == x[..., :-1]
+        paired = F.pad(down, [0, 0, 1, 0]) | F.pad(down, [0, 0, 0, 1])
+        return paired | F.pad(across, [1, 0]) | F.pad(across, [0, 1])
+
+    if values.shape[2:].numel() <= _ICON_PIXELS:
+        return values.new_ones(1, 1, 1, 1, dtype=torch.bool)
+    if not native.maybe(has_twin(values[:, :, :9, :9])[:, :, :8, :8].flatten(2).all(2)):
+        return None
+    drawn = has_twin(values).flatten(2).all(2)[..., None, None]
+    return drawn if native.maybe(drawn) else None
 
 
 def constant_areas(values: Tensor) -> Tensor | None:

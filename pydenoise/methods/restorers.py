@@ -59,7 +59,8 @@ class Restorer(ABC):
         return pixels.reshape(-1, self.group, *pixels.shape[2:])
 
     def _scene(self, pixels: Tensor) -> Scene:
-        return Scene.of(self.units.inward(self._grouped(pixels)))
+        values = self.units.inward(self._grouped(pixels))
+        return Scene.of(values, keep_drawings=self.options.sigma is None)
 
     @abstractmethod
     def _denoise(self, scene: Scene, inside: Inside) -> Tensor: ...

@@ -65,6 +65,13 @@ def test_saturated_areas_stay_and_are_not_noise(value):
     assert estimate_noise(noisy, components=1).sigmas == pytest.approx([12], rel=0.1)
 
 
+@pytest.mark.parametrize("block", [(1, 2), (2, 2), (4, 4), (40, 1)])
+def test_pixel_art_and_icons_stay(rng, block):
+    art = np.kron(rng.integers(0, 256, (12, 12)), np.ones(block)).astype(np.uint8)
+    np.testing.assert_array_equal(denoise(art), art)
+    np.testing.assert_array_equal(denoise(art[:9, :9]), art[:9, :9])
+
+
 @given(*[st.integers(0, 30)] * 2, *[st.integers(14, 20)] * 2)
 def test_constant_areas_are_found_exactly(top, left, height, width):
     image = torch.rand(1, 1, 50, 50, generator=torch.Generator().manual_seed(0))

@@ -80,7 +80,7 @@ def test_sigma_as_a_number_a_list_or_a_map():
     close(prior(x, torch.tensor([3.0, 12])), torch.stack([low[0], high[1]]))
     mapped = prior(x, torch.where(torch.arange(200) < 100, 3, 12).expand(2, 1, 40, 200))
     assert rms(mapped[..., :40], low[..., :40]) < 0.1 > rms(mapped[..., -40:], high[..., -40:])
-    assert rms(low, x) < 3
+    assert rms(low, x) < 0.4 * rms(high, x)
     close(prior(x, 0), x)
 
 
