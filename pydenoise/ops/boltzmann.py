@@ -8,6 +8,8 @@ from torch import Tensor
 
 from pydenoise.ops import native
 
+_LARGE_BATCH = 1024
+
 
 def mean_field(
     visible: Tensor,
@@ -57,11 +59,13 @@ def _mean_field(
 ) -> list[Tensor]:
     means = _new_means(visible, weights, biases)
     samples = visible.shape[:-1].numel()
-    if not hasattr(native.operators(visible), "mean_field"):
-        flat = [mean.view(samples, mean.shape[-1]) for mean in means]
-        _sweep_with_products(
-            visible.reshape(samples, len(weights[0])), weights, biases, flat, sweeps, tol
-        )
+    # With 16 registers, the library's products beat ours once a batch pays for packing them.
+    large = samples >= _LARGE_BATCH and native.instruction_set != "avx512"
+    if large or not hasattr(native.operators(visible), "mean_field"):
+        flat = [x.reshape(samples, x.shape[-1]) for x in (visible, *means)]
+        block = _LARGE_BATCH if visible.is_cpu else max(samples, 1)  # what stays in cache
+        for part, *results in zip(*(x.split(block) for x in flat), strict=True):
+            _sweep_with_products(part, weights, biases, results, sweeps, tol)
         return means
     layers = [[t.contiguous() for t in layer] for layer in zip(weights, biases, means, strict=True)]
     table = np.array([[*layer[0].shape, *(t.data_ptr() for t in layer)] for layer in layers])
@@ -78,7 +82,7 @@ def _sweep_with_products(
     sweeps: int,
     tol: float,
 ) -> None:
-    """On a GPU, the library makes the products and our kernel finishes each layer."""
+    """The library makes the products, and our kernel finishes each layer."""
     fixed = torch.mm(visible, weights[0], out=torch.empty_like(means[0]))
     moved = visible.new_zeros(())
     for mean in means:

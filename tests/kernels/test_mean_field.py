@@ -13,7 +13,7 @@ def machine(rng, sizes):
     return weights, [rng.normal(size=size) for size in sizes[1:]]
 
 
-@pytest.mark.parametrize("samples", [0, 1, 3, 7, 45, 301])
+@pytest.mark.parametrize("samples", [0, 1, 3, 7, 45, 301, 1100])
 @pytest.mark.parametrize("sizes", [(1, 1), (5, 3, 2), (131, 150, 32, 17, 9)])
 @pytest.mark.parametrize("sweeps", [0, 3])
 def test_sweeps(put, rng, samples, sizes, sweeps):
