@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, typical_sigma
+from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, lowest_tenth, typical_sigma
 from pydenoise.ops import em
 
 REACH = 32  # how far a pixel of these planes can see: a median, six cells and an interpolation
@@ -77,9 +77,7 @@ def noise_floor(scale: Tensor) -> Tensor:
     What is far rougher than this is more likely texture than noise.
     """
     rows, columns = (max(side // 32, 4) for side in scale.shape[2:])
-    ordered = scale[:, :, ::rows, ::columns].detach().flatten(2).sort().values
-    rank = (ordered == ordered).sum(2, keepdim=True) // 10
-    return ordered.gather(2, rank).nan_to_num(LEAST_SIGMA)
+    return lowest_tenth(scale[:, :, ::rows, ::columns].detach()).nan_to_num(LEAST_SIGMA)
 
 
 def _marked(image: Tensor, unit: Tensor, marks: Tensor) -> list[Tensor]:

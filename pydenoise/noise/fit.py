@@ -101,6 +101,12 @@ def typical_sigma(ratios: Tensor, variances: Tensor) -> Tensor:
     return (0.5 * (ratios * variances.log()).sum(-1, keepdim=True)).exp()
 
 
+def lowest_tenth(planes: Tensor) -> Tensor:
+    """The value (B, C, 1) that a tenth of each plane lies below. NaN is ignored."""
+    ordered = planes.flatten(2).sort().values
+    return ordered.gather(2, (ordered == ordered).sum(2, keepdim=True) // 10)
+
+
 def check_components(components: int) -> None:
     if components not in range(1, em.MAX_COMPONENTS + 1):
         raise ValueError(f"components must be 1 to {em.MAX_COMPONENTS}, not {components}")

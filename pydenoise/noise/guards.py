@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pydenoise.noise.fit import NoiseFit, Sample
+from pydenoise.noise.fit import NoiseFit, Sample, lowest_tenth
 from pydenoise.ops import native
 
 _CELL = 8
@@ -61,8 +61,7 @@ def _smoothest_noise(removed: Tensor, doubt: Tensor, factor: Tensor) -> Tensor:
     total, share = (
         F.avg_pool2d(x, 2 * _CELL, ceil_mode=True) for x in (power.nan_to_num(), counted)
     )
-    ordered = torch.where(share > 0.5, total / share, torch.nan).flatten(2).sort().values
-    return ordered.gather(2, (ordered == ordered).sum(2, keepdim=True) // 10).sqrt()
+    return lowest_tenth(torch.where(share > 0.5, total / share, torch.nan)).sqrt()
 
 
 def correct(noisy: Tensor, clean: Tensor, doubt: Tensor, factor: Tensor, guards: Guards) -> Tensor:
