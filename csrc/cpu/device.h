@@ -131,20 +131,20 @@ class Device {
   }
 
   // Calls kernel(at) on every pixel.
-  template <class T, class Kernel>
+  template <class T, Writes writes = kElsewhere, class Kernel>
   void each(Shape shape, Kernel kernel) const {
     const Blocks blocks(shape);
     parallel(blocks.count(), grain(blocks),
-             [&](Index i) { visit<T, 0>(blocks[i], shape, kernel); });
+             [&](Index i) { visit<T, 0, writes>(blocks[i], shape, kernel); });
   }
 
   // Adds up the N values of kernel(at) over each plane, then calls finish(plane, totals).
   // `partials` holds N doubles for each block.
-  template <class T, int N, class Kernel, class Finish>
+  template <class T, int N, Writes writes = kElsewhere, class Kernel, class Finish>
   void sum(Shape shape, double* partials, Kernel kernel, Finish finish) const {
     const Blocks blocks(shape);
     parallel(blocks.count(), grain(blocks),
-             [&](Index i) { visit<T, N>(blocks[i], shape, kernel, partials + i * N); });
+             [&](Index i) { visit<T, N, writes>(blocks[i], shape, kernel, partials + i * N); });
     for (Index plane = 0; plane < shape.planes; ++plane) {
       Array<double, N> totals{};
       for (Index i = plane * blocks.per_plane; i < (plane + 1) * blocks.per_plane; ++i) {
@@ -171,7 +171,7 @@ class Device {
   }
 
   // The kernel is copied, so that the compiler knows that no store changes what it captured.
-  template <class T, int N, class Kernel>
+  template <class T, int N, Writes writes, class Kernel>
   __attribute__((flatten)) static void visit(Block block, Shape shape, const Kernel kernel,
                                              double* sums = nullptr) {
     Array<Vec<T>, N + 1> totals{};
@@ -186,12 +186,16 @@ class Device {
       }
     };
     const Index stop = least(block.right, shape.width - kLanes<T> - At<T>::kReach + 1);
+    // A load that straddles a recent store stalls, so in place a row takes every other vector.
+    constexpr int turns = writes == kInPlace ? 2 : 1, step = turns * kLanes<T>;
     for (Index y = block.top; y < block.bottom; ++y) {
-      for (Index x = block.left; x < block.right; x += kLanes<T>) {
-        if (x >= At<T>::kReach) {
-          for (; x < stop; x += kLanes<T>) call(y, x, true);
+      for (int turn = 0; turn < turns; ++turn) {
+        for (Index x = block.left + turn * kLanes<T>; x < block.right; x += step) {
+          if (x >= At<T>::kReach) {
+            for (; x < stop; x += step) call(y, x, true);
+          }
+          if (x < block.right) call(y, x, false);
         }
-        if (x < block.right) call(y, x, false);
       }
     }
     for (int k = 0; k < N; ++k) sums[k] = sum_lanes(totals[k]);

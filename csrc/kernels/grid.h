@@ -44,6 +44,9 @@ PD_INLINE I fold(I i, I last) {
   return least(most(i, I{}), last);
 }
 
+// Whether a kernel overwrites an image while it reads that image's neighbouring pixels.
+enum Writes { kElsewhere, kInPlace };
+
 struct Block {
   Index plane, top, bottom, left, right;
 };

@@ -1,6 +1,7 @@
 // A symmetric multigrid V-cycle over 2x2 cells: the Poisson solver's preconditioner.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "kernels/stencil.h"
@@ -38,6 +39,7 @@ class Multigrid {
 
   // Coarsens until the weights outweigh the Laplacian, where relaxation alone is enough.
   void prepare(double* partials, int* flag) {
+    if (std::exchange(prepared_, true)) return;
     for (std::size_t l = 0; l + 1 < levels_.size(); ++l) {
       const Stencil<T> fine = levels_[l].stencil;
       if (!any_below(device_, fine.shape, fine.a, fine.lambda / 3, partials, flag)) {
@@ -83,6 +85,7 @@ class Multigrid {
   const Device& device_;
   std::vector<Level> levels_;
   T* residual_;
+  bool prepared_ = false;
 };
 
 }  // namespace pydenoise::PD_TARGET

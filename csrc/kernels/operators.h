@@ -23,7 +23,6 @@ class DeviceOperators : public Interface {
     Arena arena(scratch);
     Poisson<T> poisson(device_, {shape, a, T(lambda)}, arena);
     if (!scratch) return arena.used();
-    poisson.prepare();
     *iterations = poisson.solve(rhs, v, tolerance, max_iterations, residuals);
     return 0;
   }

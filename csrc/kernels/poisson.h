@@ -1,15 +1,17 @@
-// The weighted Poisson solve (equation 11): conjugate gradients, preconditioned by multigrid.
+// The weighted Poisson solve (equation 11): relaxation where that is quicker, and conjugate
+// gradients, preconditioned by multigrid, for whatever it leaves.
 #pragma once
 
 #include <cmath>
 
+#include "kernels/chessboard.h"
 #include "kernels/multigrid.h"
 
 namespace pydenoise::PD_TARGET {
 
 // One plane's scalars. Residuals are divided by `unit`, so that their squares stay in range.
 struct Progress {
-  double unit, rhs_norm, rho, relative, best;
+  double unit, mean_weight, rhs_norm, rho, relative, best;
   double alpha, beta;
   bool active;
 };
@@ -19,20 +21,24 @@ class Poisson {
  public:
   Poisson(const Device& device, Stencil<T> stencil, Arena& arena)
       : device_(device), stencil_(stencil), multigrid_(device, stencil, arena) {
-    for (T** vector : {&r_, &z_, &p_, &q_}) *vector = arena.take<T>(stencil.shape.size());
+    const Index size = 2 * Chessboard<T>::packed(stencil.shape).size();
+    for (T** vector : {&r_, &z_, &p_, &q_}) *vector = arena.take<T>(size);
     progress_ = arena.take<Progress>(stencil.shape.planes);
     partials_ = arena.take<double>(2 * Blocks(stencil.shape).count());
     flag_ = arena.take<int>(1);
   }
 
-  void prepare() { multigrid_.prepare(partials_, flag_); }
-
   // Improves v, and returns the iterations taken. Rounding makes the running residual drift, so
   // the true one has the last word, and the iteration restarts from it for as long as that helps.
-  Index solve(const T* rhs, T* v, double tolerance, Index max_iterations, T* relative) const {
+  Index solve(const T* rhs, T* v, double tolerance, Index max_iterations, T* relative) {
     measure(rhs, v);
     Index taken = 0;
     while (restart(rhs, v, tolerance, relative) && taken < max_iterations) {
+      if (taken == 0 && tolerance > 0 && relax(v, tolerance)) {
+        ++taken;
+        continue;
+      }
+      multigrid_.prepare(partials_, flag_);
       for (bool first = true, more = true; more && taken < max_iterations; first = false, ++taken) {
         more = iterate(v, first, 0.9 * tolerance);
       }
@@ -43,12 +49,18 @@ class Poisson {
   void measure(const T* rhs, T* v) const {
     Progress* progress = progress_;
     const double pixels = stencil_.shape.pixels();
-    device_.sum<T, 1>(
+    const T* a = stencil_.a;
+    int* flag = flag_;
+    device_.scalars(1, PD_LAMBDA(Index) { *flag = 0; });
+    device_.sum<T, 2>(
         stencil_.shape, partials_,
-        PD_LAMBDA(At<T> at) { return Array<Vec<T>, 1>{magnitude(at.get(rhs))}; },
-        PD_LAMBDA(Index plane, const Array<double, 1>& total) {
-          progress[plane] = {total[0] == 0 ? 0 : most(1e-30, total[0] / pixels), 0, 0, 0, HUGE_VAL};
+        PD_LAMBDA(At<T> at) { return Array<Vec<T>, 2>{magnitude(at.get(rhs)), at.get(a)}; },
+        PD_LAMBDA(Index plane, const Array<double, 2>& totals) {
+          const double unit = totals[0] == 0 ? 0 : most(1e-30, totals[0] / pixels);
+          progress[plane] = {unit, totals[1] / pixels, 0, 0, 0, HUGE_VAL};
+          if (unit == 0) *flag = 1;
         });
+    if (!device_.read(flag)) return;
     device_.each<T>(
         stencil_.shape, PD_LAMBDA(At<T> at) {
           if (progress[at.plane].unit == 0) at.put(v, Vec<T>{});
@@ -83,13 +95,44 @@ class Poisson {
     return device_.read(flag);
   }
 
+  // Sweeps as often as the hardest plane should need, unless multigrid would be quicker.
+  bool relax(T* v, double tolerance) const {
+    const Progress* progress = progress_;
+    const Index planes = stencil_.shape.planes;
+    auto* hardest = reinterpret_cast<Array<double, 2>*>(partials_);
+    device_.scalars(
+        1, PD_LAMBDA(Index) {
+          *hardest = {HUGE_VAL, 0};
+          for (const Progress* mine = progress; mine < progress + planes; ++mine) {
+            if (!mine->active) continue;
+            *hardest = {least((*hardest)[0], mine->mean_weight),
+                        most((*hardest)[1], mine->relative)};
+          }
+        });
+    const Array<double, 2> found = device_.read(hardest);
+    // Patches of low weights converge last, and the smaller lambda is, the smaller they can be.
+    const double ease = 0.6 / (stencil_.lambda / found[0] + 0.15);
+    const double sweeps = Chessboard<T>::sweeps(ease, found[1] / tolerance);
+    if (!(sweeps <= kMostSweeps)) return false;
+
+    const Chessboard<T> board(device_, stencil_, z_, p_, q_);
+    board.solve(r_, ease, sweeps);
+    const auto correction = board.solution();
+    device_.each<T>(
+        stencil_.shape, PD_LAMBDA(At<T> at) {
+          const Progress& mine = progress[at.plane];
+          if (mine.active) at.put(v, at.get(v) + T(mine.unit) * correction(at));
+        });
+    return true;
+  }
+
   bool iterate(T* v, bool first, double tolerance) const {
     const Stencil<T> stencil = stencil_;
     Progress* progress = progress_;
     T *r = r_, *z = z_, *p = p_, *q = q_;
     int* flag = flag_;
     multigrid_.inner_cycle(r, z);
-    device_.sum<T, 1>(
+    device_.sum<T, 1, kInPlace>(
         stencil.shape, partials_,
         PD_LAMBDA(At<T> at) {
           const Vec<T> residual = at.get(r);
@@ -140,6 +183,8 @@ class Poisson {
   }
 
  private:
+  static constexpr double kMostSweeps = 100;
+
   const Device& device_;
   const Stencil<T> stencil_;
   Multigrid<T> multigrid_;

@@ -41,7 +41,8 @@ struct Stencil {
 
 template <class T>
 void relax(const Device& device, Stencil<T> stencil, Colour colour, const T* rhs, T* v) {
-  device.each<T>(stencil.shape, PD_LAMBDA(At<T> at) { stencil.relax(at, colour, at.get(rhs), v); });
+  device.each<T, kInPlace>(
+      stencil.shape, PD_LAMBDA(At<T> at) { stencil.relax(at, colour, at.get(rhs), v); });
 }
 
 // The sum of each 2x2 cell of an image of shape `fine`.

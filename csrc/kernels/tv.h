@@ -103,10 +103,9 @@ Index total_variation(const Device& device, Shape shape, const T* a, const T* f,
 
   // One Gauss-Seidel sweep keeps up with the outer loop, unless the Laplacian rules somewhere.
   const bool stiff = tolerance > 0 && any_below(device, shape, a, T(penalty / 40), partials, flag);
-  if (stiff) poisson.prepare();
 
   for (*iterations = 1;; ++*iterations) {
-    device.each<T>(
+    device.each<T, kInPlace>(
         shape, PD_LAMBDA(At<T> at) {
           const Vec<T> value = at.get(a) * at.get(f) - stencil.lambda * bregman.divergence(at);
           at.put(rhs, value);

@@ -44,6 +44,22 @@ def test_iterations_do_not_grow_with_the_image(rng):
     assert count(700) <= count(64) + 3 <= 16
 
 
+@pytest.mark.parametrize("shape", [(37, 61), (38, 64), (1, 50), (50, 1), (2, 3)])
+@pytest.mark.parametrize("lam", [0, 0.2, 4])
+def test_relaxation_alone_solves_an_easy_system(put, rng, shape, lam):
+    a, rhs = put(rng.uniform(0.7, 1.3, (2, *shape))), put(rng.normal(size=(2, *shape)))
+    v, iterations = solve_and_count(a, lam, rhs, 1e-4)
+    assert iterations == 1
+    assert relative_residual(host(a), lam, host(rhs), host(v)) < 1e-4
+
+
+def test_multigrid_finishes_where_the_mean_weight_misleads(put, rng):
+    a, rhs = put(np.repeat([[2.0, 1e-3]], 40, 1).repeat(50, 0)), put(rng.normal(size=(50, 80)))
+    v, iterations = solve_and_count(a, 1.0, rhs, 1e-4)
+    assert 1 < iterations < 12
+    assert relative_residual(host(a), 1.0, host(rhs), host(v)) < 1.05e-4
+
+
 def test_warm_start_saves_the_work(put, rng):
     a, rhs = put(rng.uniform(0.1, 2, (40, 50))), put(rng.normal(size=(40, 50)))
     v, cold = solve_and_count(a, 5.0, rhs, 1e-4)
