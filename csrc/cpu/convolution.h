@@ -16,11 +16,16 @@ struct Padded {
   Index across() const { return ceil_div(frames.width, 4); }
   Index tiles() const { return frames.planes * down() * across(); }
 
-  // The 6x6 pixels that a tile's convolution reads.
+  Index pitch() const { return 4 * across() + 2; }
+
+  // The first of the 6x6 pixels that a tile's convolution reads.
+  Index corner(Index tile) const {
+    const Index band = tile / across();
+    return (4 * band + band / down() * 2) * pitch() + tile % across() * 4;
+  }
+
   void locate(Index tile, const float** rows) const {
-    const Index band = tile / across(), pitch = (4 * across() + 2) * channels;
-    const Index top = 4 * band + band / down() * 2;
-    for (int y = 0; y < 6; ++y) rows[y] = data + (top + y) * pitch + tile % across() * 4 * channels;
+    for (int y = 0; y < 6; ++y) rows[y] = data + (corner(tile) + y * pitch()) * channels;
   }
 };
 
@@ -32,13 +37,12 @@ inline Index convolve(const Device& device, Padded input, const Layer& layer, fl
   device.parallel(tasks, 1, [&](Index task) {
     Winograd winograd(layer, static_cast<float*>(scratch) + task * each);
     for (Index t = task * input.tiles() / tasks; t < (task + 1) * input.tiles() / tasks; ++t) {
-      const Index band = t / input.across(), x = t % input.across() * 4;
-      const Index top = band % input.down() * 4, row = band / input.down() * height + top;
+      const Index top = t / input.across() % input.down() * 4, x = t % input.across() * 4;
       Tile& tile = winograd.next();
       input.locate(t, tile.source);
       for (int y = 0; y < 4; ++y) {
-        tile.target[y] =
-            top + y < height ? output + ((row + y) * width + x) * layer.outputs : nullptr;
+        const Index pixel = input.corner(t) + (y + 1) * input.pitch() + 1;
+        tile.target[y] = top + y < height ? output + pixel * layer.outputs : nullptr;
       }
       tile.bias = layer.bias;
       tile.columns = width - x;

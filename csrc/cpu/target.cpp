@@ -19,10 +19,10 @@ class TargetOperators : public DeviceOperators<T, CpuOperators<T>> {
     return Network(this->device_, frames, layers, count).run(input, frame_bias, output, scratch);
   }
 
-  Index convolve(Shape frames, Index inputs, Index outputs, const float* input,
+  Index convolve(Shape frames, Index finish, Index inputs, Index outputs, const float* input,
                  const float* weights, const float* bias, float* output,
                  void* scratch) const override {
-    const Layer layer{Layer::kConvolve, Layer::kStore, 0, inputs, outputs, weights, bias};
+    const Layer layer{Layer::kConvolve, finish, 0, inputs, outputs, weights, bias};
     const Padded padded{frames, ceil_div(inputs, 16) * 16, input};
     return PD_TARGET::convolve(this->device_, padded, layer, output, scratch);
   }

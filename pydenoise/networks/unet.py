@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pydenoise.ops import native, winograd
-from pydenoise.ops.network import Finish, Program
+from pydenoise.ops.network import Program
+from pydenoise.ops.winograd import Finish
 
 STRIDE = 8  # sides must be multiples of this
 LEAST_SIDE = 24  # the features' medians need three cells
@@ -61,13 +62,17 @@ def pad(image: Tensor) -> Tensor:
     return image
 
 
+def _trains_on_kernel(layer: nn.Module, x: Tensor) -> bool:
+    return layer.training and x.is_cpu and x.dtype == torch.float32
+
+
 class Conv(nn.Conv2d):
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__(inputs, outputs, 3, padding=1, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
         if not torch.jit.is_scripting():
-            if self.training and x.is_cpu and x.dtype == torch.float32:
+            if _trains_on_kernel(self, x):
                 return winograd.Convolution.apply(x, self.weight, self.bias)
         return F.conv2d(x, self.weight, self.bias, padding=1)
 
@@ -80,6 +85,16 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.second(F.relu(self.first(x), inplace=True))
+
+
+class Blocks(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():
+            if len(self) and _trains_on_kernel(self, x):
+                return winograd.ResidualBlocks.apply(x, *self.parameters())
+        for block in self:
+            x = block(x)
+        return x
 
 
 class UNet(nn.Module):
@@ -95,7 +110,7 @@ class UNet(nn.Module):
         self.up1 = nn.ConvTranspose2d(middle, fine, 2, 2, bias=False)
         self.tail = Conv(fine, 4 * outputs, bias=False)
         self.encode1, self.encode2, self.bottom, self.decode2, self.decode1 = (
-            nn.Sequential(*(Block(width) for _ in range(count)))
+            Blocks(*(Block(width) for _ in range(count)))
             for width, count in zip((fine, middle, coarse, middle, fine), size.blocks, strict=True)
         )
         nn.init.zeros_(self.tail.weight)
@@ -143,7 +158,7 @@ class UNet(nn.Module):
         """The same network for the CPU kernel."""
         program = Program(self.head.in_channels // 4)
 
-        def run(blocks: nn.Sequential, stream: int) -> int:
+        def run(blocks: Blocks, stream: int) -> int:
             for block in cast(list[Block], blocks):
                 program.convolve(block.first, Finish.RECTIFY)
                 program.convolve(block.second, Finish.ADD, stream)

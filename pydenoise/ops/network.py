@@ -1,6 +1,5 @@
 """Convolutional networks on the CPU kernel. `Layer` in operators.h describes the table's rows."""
 
-from enum import IntEnum
 from itertools import accumulate
 
 import torch
@@ -8,14 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pydenoise.ops import native, winograd
+from pydenoise.ops.winograd import Finish
 
 _READ, _CONVOLVE, _DOWN, _UP, _WRITE = range(5)
-
-
-class Finish(IntEnum):
-    STORE = 0
-    RECTIFY = 1
-    ADD = 2
 
 
 class Program:

@@ -8,6 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from pydenoise.arrays.gaps import Scene
 from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt
 from pydenoise.training import scenes
 from pydenoise.training.recipes import random_recipe, random_sigma
@@ -27,6 +28,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 class Batch(NamedTuple):
     noisy: Tensor  # (B, C, H, W)
     clean: Tensor
+    ignored: Tensor  # constant areas, which `noisy` has filled in as `denoise` would
     sigma: Tensor  # (B, 1, 1, 1), for Gaussian noise only
     elsewhere: Tensor  # (B, 2): the rest of the image's lowest relative noise, and least texture
 
@@ -44,7 +46,7 @@ class Pairs:
         self.photos, self.channels, self.blind = photos, channels, blind
         # Large images count for more, though not in proportion: most are flat screenshots.
         sides = np.array([min(photo[0].size ** 0.5, 800) for photo in photos])
-        self.photo_odds = (sides**2).cumsum() / (sides**2).sum()
+        self.photo_odds = (sides**1.3).cumsum() / (sides**1.3).sum()
         self.scenes = [
             draw(256, rng).astype(np.float32)
             for draw, share in _SCENES.items()
@@ -53,11 +55,17 @@ class Pairs:
 
     def batch(self, count: int, side: int, rng: Generator) -> Batch:
         columns = zip(*(self._pair(side, rng) for _ in range(count)), strict=True)
-        return Batch(*(torch.from_numpy(np.stack(c, dtype=np.float32)) for c in columns))
+        noisy, clean, *rest = (torch.from_numpy(np.stack(c, dtype=np.float32)) for c in columns)
+        ignored = torch.zeros_like(noisy, dtype=torch.bool)
+        for i in range(count * self.blind):
+            scene = Scene.of(noisy[i, None])
+            if scene.ignored is not None:
+                noisy[i], ignored[i] = scene.filled[0], scene.ignored[0]
+        return Batch(noisy, torch.where(ignored, noisy, clean), ignored, *rest)
 
     def _pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         clean = self._scene(side, rng)
-        if self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
+        if self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.4:
             recipe = Recipe()  # text and drawings, whose dots and strokes look like impulses
         elif self.blind:
             recipe = random_recipe(rng, self.channels, bounded=bool(clean.max() <= 1.05))
@@ -87,14 +95,17 @@ class Pairs:
             crop = crop[rng.permutation(3)[: self.channels]]
         else:
             crop = self._photo(side, rng)
-        if rng.random() < 0.04:
+        if rng.random() < 0.05:
             crop = crop + _glare(side, rng)[: self.channels]
+        if rng.random() < 0.04:  # a sensor's dead rows, or the rim of a scan
+            crop = crop.copy()
+            crop[:, : rng.choice([1, 1, 2, 3])] *= rng.uniform(0, 0.8) * rng.integers(2)
         return np.ascontiguousarray(np.rot90(crop, int(rng.integers(4)), (1, 2)), np.float32)
 
     def _detailed_crop(self, side: int, rng: Generator) -> Floats:
         photo = self.photos[int(np.searchsorted(self.photo_odds, rng.random()))]
         crops = [_crop(photo, side, rng) for _ in range(rng.integers(1, 4))]
-        best = max(crops, key=lambda crop: crop[1, ::4, ::4].std())
+        best = max(crops, key=_contrast if rng.random() < 0.6 else _grain)
         return best.astype(np.float32) / (255 if best.dtype == np.uint8 else 1)
 
     def _photo(self, side: int, rng: Generator) -> Floats:
@@ -109,6 +120,8 @@ class Pairs:
             crop = np.stack([crop[0], *(self._detailed_crop(side, rng)[1] for _ in range(2))])
         elif rng.random() < 0.2:
             crop = crop[rng.permutation(3)]
+        if rng.random() < 0.15:  # sharpened, as by a camera or a scanner
+            crop = np.clip(crop + rng.uniform(0.3, 1.2) * (crop - blur(crop, 0.8)), 0, 1)
         if rng.random() < 0.25:
             weave = rng.uniform(0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
             crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
@@ -141,6 +154,15 @@ def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool)
     where = 1 if everywhere and rng.random() < 0.5 else scenes.region(side, rng)
     grassy = clean + where * (corrupt(clean, texture, rng) - clean)
     return grassy.clip(0, max(clean.max(), 1))
+
+
+def _contrast(crop: np.ndarray) -> float:
+    return float(crop[1, ::4, ::4].std())
+
+
+def _grain(crop: np.ndarray) -> float:
+    """High where even the smoother pixels are rough, as in sand and unlike at edges."""
+    return float(np.sqrt(np.abs(np.diff(crop[1, ::4].astype(np.float32)))).mean())
 
 
 def _crop(image: np.ndarray, side: int, rng: Generator) -> np.ndarray:

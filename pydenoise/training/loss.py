@@ -24,23 +24,22 @@ from pydenoise.training.data import Batch
 def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
     """The loss, and each result's mean squared error (B)."""
     if isinstance(network, Prior):
-        errors = _errors(network(batch.noisy, batch.sigma), batch.clean)
+        errors = _errors(network(batch.noisy, batch.sigma), batch)
         return _balanced(errors), errors
 
-    noisy, clean = batch.noisy, batch.clean
+    noisy, clean, counted = batch.noisy, batch.clean, ~batch.ignored
     limits = torch.stack([noisy.amin((2, 3)), noisy.amax((2, 3))], -1)
     marks = torch.cat([limits, _floor(batch).expand(-1, network.channels, 1)], 2)
     with _answers(network.pilot, network.refiner) as answers:
         draft = network.draft(noisy, marks)
         # Each stage learns alone. That keeps the pilot's doubt calibrated, which the fit needs.
         fixed = draft._replace(estimate=draft.estimate.detach(), doubt=draft.doubt.detach())
-        errors = _errors(
-            network.refine(fixed, fit_noise(network.sample(fixed, noisy), marks, 2)), clean
-        )
+        sample = network.sample(fixed, noisy.where(counted, torch.nan))
+        errors = _errors(network.refine(fixed, fit_noise(sample, marks, 2)), batch)
     doubt = draft.doubt + 0.1 / 255  # noise-free drawings would drive its logarithm without end
     surprise = ((fixed.estimate - clean) / doubt).square()
-    student_t = (doubt.log() + 10.5 * (1 + surprise / 20).log()).mean()
-    pilot = _balanced(_errors(draft.estimate, clean)) + 0.02 * student_t
+    student_t = (counted * (doubt.log() + 10.5 * (1 + surprise / 20).log())).mean()
+    pilot = _balanced(_errors(draft.estimate, batch)) + 0.02 * student_t
 
     keep, _, _, drop = answers[0].chunk(4, 1)
     gates = [
@@ -55,7 +54,11 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
 def _floor(batch: Batch) -> Tensor:
     """The noise floor of the whole image, of which the network sees only a crop."""
     own, noise = (
-        noise_floor(fused.local_scale(x, fused.survey(x).median))
+        noise_floor(
+            fused.local_scale(x, fused.survey(x).median).masked_fill(
+                batch.ignored[:, :1], torch.nan
+            )
+        )
         for x in (batch.noisy, batch.noisy - batch.clean)
     )
     quietest, smoothest = batch.elsewhere[:, None, :, None].unbind(2)
@@ -77,22 +80,23 @@ def _choice(logit: Tensor, shut: Tensor, opened: Tensor, clean: Tensor, scale: T
     The squared error of a missed hot pixel has next to no gradient, since its gate is saturated.
     """
     with torch.no_grad():
-        gap = (opened - shut).abs()
-        to_open, to_shut = (opened - clean).abs(), (shut - clean).abs()
-        stake = (gap / (scale + 1 / 255)).log2().sub_(3).clamp_(0, 4)
-        stake *= 8 * torch.minimum(to_open, to_shut) < gap
-        opens = (to_open < to_shut).float()
-        # Each answer counts alike, so that a few zingers weigh as much as many edges.
-        for label in (opens, 1 - opens):
-            stake /= 1 + label * (stake * label).sum((1, 2, 3), keepdim=True) / 40
-    return F.binary_cross_entropy_with_logits(logit, opens, stake, reduction="sum") / (
-        40 * len(logit)
-    )
+        gap = (opened - shut).abs_() / (scale + 1 / 255)
+        where = (gap > 8).nonzero(as_tuple=True)
+        to_open, to_shut = ((end[where] - clean[where]).abs() for end in (opened, shut))
+        stake = gap[where].log2().sub_(3).clamp_(0, 4)
+        stake *= 8 * torch.minimum(to_open, to_shut) < (opened[where] - shut[where]).abs()
+        opens = to_open < to_shut
+        # Each answer counts alike in each image, so that a few zingers weigh as much as many edges.
+        kind = 2 * where[0] + opens
+        stake /= 40 + stake.new_zeros(2 * len(logit)).index_add_(0, kind, stake)[kind]
+    loss = F.binary_cross_entropy_with_logits(logit[where], opens.float(), stake, reduction="sum")
+    return loss / len(logit)
 
 
-def _errors(result: Tensor, clean: Tensor) -> Tensor:
+def _errors(result: Tensor, batch: Batch) -> Tensor:
     """Errors beyond a quarter of the range are compressed, so that no hot pixel rules a batch."""
-    return (squash(32 * (result - clean)) / 16).square().mean((1, 2, 3))
+    error = (result - batch.clean).masked_fill(batch.ignored, 0)
+    return (squash(32 * error) / 16).square().mean((1, 2, 3))
 
 
 def _balanced(errors: Tensor) -> Tensor:

@@ -10,10 +10,11 @@ from pydenoise.arrays.stack import Stack
 
 _FRAMES_PER_FILE = 64
 _HOLD_BACK_EVERY = 32
+_SCALES = (1, 0.625, 0.4)
 
 
 def load_photos(folder: Path, crop: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Images to train on, at full size and at five eighths, and images held back to validate."""
+    """Images to train on, at several sizes, and images held back to validate."""
     found = [frames for path in files.images_in(folder) if (frames := _frames(path, crop))]
     if len(found) == 1:
         found = [[frame] for frame in found[0]]
@@ -22,7 +23,10 @@ def load_photos(folder: Path, crop: int) -> tuple[list[np.ndarray], list[np.ndar
     held = range(min(_HOLD_BACK_EVERY, len(found)) // 2, len(found), _HOLD_BACK_EVERY)
     photos = [frame for i, frames in enumerate(found) if i not in held for frame in frames]
     sized = [
-        copy for photo in photos for copy in (photo, _shrunk(photo)) if min(copy.shape[1:]) >= crop
+        _shrunk(photo, scale)
+        for photo in photos
+        for scale in _SCALES
+        if int(min(photo.shape[1:]) * scale) >= crop
     ]
     return sized, [frame for i in held for frame in found[i]]
 
@@ -49,7 +53,7 @@ def _stretched(frame: np.ndarray) -> np.ndarray:
     return np.nan_to_num((frame - low) / (high - low or 1)).astype(np.float32)
 
 
-def _shrunk(photo: np.ndarray) -> np.ndarray:
-    size = photo.shape[2] * 5 // 8, photo.shape[1] * 5 // 8
+def _shrunk(photo: np.ndarray, scale: float) -> np.ndarray:
+    size = int(photo.shape[2] * scale), int(photo.shape[1] * scale)
     planes = (Image.fromarray(plane).resize(size, Image.Resampling.LANCZOS) for plane in photo)
     return np.stack([np.asarray(plane) for plane in planes])

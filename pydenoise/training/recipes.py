@@ -73,8 +73,8 @@ def _camera(rng: Generator) -> Recipe:
 
 _KINDS = (_clean, _gaussian, _mixture, _impulses, _shot, _rician, _correlated, _camera)
 _SHARES = {
-    1: (0.04, 0.13, 0.31, 0.25, 0.09, 0.01, 0.12, 0.05),
-    3: (0.05, 0.27, 0.12, 0.09, 0.09, 0.01, 0.07, 0.30),
+    1: (0.06, 0.13, 0.32, 0.25, 0.08, 0.01, 0.11, 0.04),
+    3: (0.06, 0.30, 0.12, 0.09, 0.08, 0.01, 0.06, 0.28),
 }
 
 
@@ -90,10 +90,10 @@ def random_recipe(rng: Generator, channels: int, bounded: bool) -> Recipe:
         recipe.impulses = log_uniform(rng, 0.005, 0.2)
     if channels > 1 and kind is not _shot and rng.random() < 0.3:
         recipe.channel_scales = [log_uniform(rng, 0.55, 1.5) for _ in range(channels)]
-    if rng.random() < (0.09 if bounded else 0.5):
+    if rng.random() < (0.1 if bounded else 0.5):
         recipe.hot_level = log_uniform(rng, 0.5, 10 if bounded and rng.random() < 0.6 else 500)
         recipe.hot_pixels = log_uniform(rng, 3e-4, 0.02) * (rng.random() < 0.75)
-        recipe.zingers = log_uniform(rng, 2e-4, 3e-3) * (rng.random() < 0.55)
+        recipe.zingers = log_uniform(rng, 3e-4, 5e-3) * (rng.random() < 0.65)
     elif bounded:
         recipe.clip = rng.random() < (0.8 if kind in (_camera, _correlated) else 0.3)
         if kind is _gaussian and rng.random() < 0.1:

@@ -79,6 +79,9 @@ def line_art(side: int, rng: Generator) -> Floats:
         outline = (draw.ellipse, draw.rectangle)[rng.integers(2)]
         outline([left, up, right, down], outline=255, width=int(rng.integers(1, 3)))
         draw.line(rng.integers(0, zoom * side, 4).tolist(), 255, int(rng.integers(1, 3)))
+    for _ in range(rng.integers(0, 5)):  # dotted lines
+        start, gap = rng.integers(0, zoom * side, 2), zoom * rng.integers(-9, 10, 2)
+        draw.point((start + np.outer(range(rng.integers(4, 40)), gap)).ravel().tolist(), 255)
     ink = np.asarray(canvas.reduce(zoom), np.float32) / 255
     paper, pen = 1 - 0.3 * (1 - _tint(rng)), 0.6 * (1 - _tint(rng))
     return paper + (pen - paper) * (ink if rng.random() < 0.75 else 1 - ink)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pydenoise.networks import features, fused
-from pydenoise.networks.unet import Conv, Size, UNet
+from pydenoise.networks.unet import Block, Blocks, Conv, Size, UNet
 from pydenoise.noise.fit import NoiseFit
 from pydenoise.ops import native
 from tests.kernels.reference import assert_close, host
@@ -78,10 +78,12 @@ def test_packed_weights_follow_the_module():
     ("inputs", "outputs", "shape"),
     [(20, 12, (3, 10, 13)), (32, 32, (9, 24, 8)), (16, 48, (1, 1, 1))],
 )
-def test_training_convolution(monkeypatch, instruction_set, inputs, outputs, shape):
+@pytest.mark.parametrize("blocks", [0, 2])
+def test_training_convolution(monkeypatch, instruction_set, inputs, outputs, shape, blocks):
     monkeypatch.setattr(native, "instruction_set", instruction_set)
     torch.manual_seed(0)
-    layer, x = Conv(inputs, outputs), torch.randn(shape[0], inputs, *shape[1:])
+    layer = Blocks(*(Block(inputs) for _ in range(blocks))) if blocks else Conv(inputs, outputs)
+    x = torch.randn(shape[0], inputs, *shape[1:])
 
     def results(layer, x):
         y = layer(x.requires_grad_())

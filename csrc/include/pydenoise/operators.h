@@ -127,10 +127,10 @@ class CpuOperators : public Operators<T> {
                             const float* frame_bias, float* output, void* scratch) const = 0;
 
   // One kConvolve layer and the gradient of its weights, for training. Images are channels-last.
-  // `input` and `gradient` have a border of zeros: one pixel, then out to a multiple of 4 plus 2.
+  // Each has a border of zeros: one pixel, then out to a multiple of 4 plus 2.
   // `sums` (threads, 36, inputs, outputs) gets each thread's share.
-  virtual Index convolve(Shape frames, Index inputs, Index outputs, const float* input,
-                         const float* weights, const float* bias, float* output,
+  virtual Index convolve(Shape frames, Index finish, Index inputs, Index outputs,
+                         const float* input, const float* weights, const float* bias, float* output,
                          void* scratch) const = 0;
   virtual Index weight_gradient(Shape frames, Index inputs, Index outputs, const float* input,
                                 const float* gradient, float* sums, void* scratch) const = 0;
