@@ -17,7 +17,6 @@ from bench import data, peers
 from bench.measure import Job, Row, milliseconds
 from pydenoise import denoise_tv, ops
 from pydenoise.networks import weights
-from pydenoise.noise.fit import fit_mixture
 from pydenoise.ops.poisson import solve_and_count
 
 
@@ -72,7 +71,7 @@ def _beside_peers(side: int) -> Iterator[Row]:
     steps = fit().n_iter_
     yield compare(
         f"a whole fit, {steps} steps",
-        partial(fit_mixture, residual.ravel(), 2, steps),
+        partial(ops.em_step, residual, *mixture, steps=steps),
         "scikit-learn",
         fit,
     )

@@ -28,7 +28,7 @@ class Chessboard {
   // The sweeps that divide the residual by `reduction`, if no part of the image has a mean weight
   // below `ease` times lambda.
   static double sweeps(double ease, double reduction) {
-    return std::ceil(std::acosh(reduction) / std::acosh(1 + ease / 4)) + 2;
+    return std::ceil(std::acosh(reduction) / std::acosh(1 + ease / 4)) + 1;
   }
 
   // Solves from 0 for this right-hand side.
@@ -56,7 +56,6 @@ class Chessboard {
 
   Solution solution() const { return {values_, shape_}; }
 
- private:
   // A pixel's Gauss-Seidel value is offset + coupling * (sum of neighbours). This is sweep 0 too.
   void pack(const T* rhs) const {
     const Stencil<T> stencil = stencil_;
@@ -100,6 +99,7 @@ class Chessboard {
         });
   }
 
+ private:
   const Device& device_;
   const Stencil<T> stencil_;
   const Shape shape_;

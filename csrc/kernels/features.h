@@ -2,19 +2,12 @@
 // explains them. Here `shape` counts frames, and an image has `channels` planes in each.
 #pragma once
 
-#include "kernels/em.h"
 #include "kernels/logistic.h"
 #include "kernels/median.h"
+#include "kernels/noise_fit.h"
 #include "kernels/stencil.h"
 
 namespace pydenoise::PD_TARGET {
-
-constexpr double kLeastSigma = 1e-6, kLeastVarianceFactor = 0.15;
-
-template <class T>
-PD_INLINE Vec<T> clamp(Vec<T> x, T reach) {
-  return least(most(x, splat(-reach)), splat(reach));
-}
 
 template <class T>
 PD_INLINE Vec<T> squash(Vec<T> x) {
@@ -32,11 +25,6 @@ PD_INLINE Vec<T> blend(Vec<T> from, Vec<T> to, Vec<T> share) {
 template <class T>
 PD_INLINE Vec<T> gate(Vec<T> logit) {
   return least(most(T(1.02) * sigmoid<T>(logit) - T(0.01), Vec<T>{}), splat(T(1)));
-}
-
-template <class T>
-PD_INLINE Vec<T> variance_factor(Vec<T> offset, T slope) {
-  return most(1 + slope * offset, splat(T(kLeastVarianceFactor)));
 }
 
 // Bilinear interpolation of 4x4 cells.

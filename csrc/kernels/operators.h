@@ -54,6 +54,18 @@ class DeviceOperators : public Interface {
     });
   }
 
+  Index fit_noise(Shape shape, const T* noise, const T* intensity, const T* scale,
+                  const T* residual, const T* below, Index components, Index steps, T* ratios,
+                  T* variances, T* level, T* slope, T* correlation, void* scratch) const override {
+    auto mix = [&](const T* levelled, T* log_likelihood, void* memory) {
+      return em_steps(shape, levelled, components, steps, ratios, variances, log_likelihood,
+                      memory);
+    };
+    return kernels::fit_noise<T>(device_, shape, {noise, intensity, scale, residual, below},
+                                 components, {ratios, variances, level, slope, correlation}, mix,
+                                 scratch);
+  }
+
   void acwmf(Shape shape, const T* image, const T* deltas, double s, T* result) const override {
     kernels::acwmf<T>(device_, shape, image, deltas, s, result);
   }

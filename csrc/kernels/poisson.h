@@ -71,7 +71,7 @@ class Poisson {
   bool restart(const T* rhs, const T* v, double tolerance, T* relative) const {
     const Stencil<T> stencil = stencil_;
     Progress* progress = progress_;
-    T *r = r_, *z = z_;
+    T* r = r_;
     int* flag = flag_;
     device_.scalars(1, PD_LAMBDA(Index) { *flag = 0; });
     device_.sum<T, 2>(
@@ -80,7 +80,6 @@ class Poisson {
           const T scale = 1 / most(T(progress[at.plane].unit), T(1e-30));
           const Vec<T> given = at.get(rhs), residual = (given - stencil.apply(at, v)) * scale;
           at.put(r, residual);
-          at.put(z, stencil.step(at, kRed, residual));
           return Array<Vec<T>, 2>{residual * residual, (given * scale) * (given * scale)};
         },
         PD_LAMBDA(Index plane, const Array<double, 2>& squares) {
@@ -131,6 +130,10 @@ class Poisson {
     Progress* progress = progress_;
     T *r = r_, *z = z_, *p = p_, *q = q_;
     int* flag = flag_;
+    if (first) {
+      device_.each<T>(
+          stencil.shape, PD_LAMBDA(At<T> at) { at.put(z, stencil.step(at, kRed, at.get(r))); });
+    }
     multigrid_.inner_cycle(r, z);
     device_.sum<T, 1, kInPlace>(
         stencil.shape, partials_,

@@ -48,6 +48,7 @@ void bind_operators(py::module_& module, const std::string& dtype) {
       .def("total_variation", unlocked(&Ops::total_variation))
       .def("em_steps", unlocked(&Ops::em_steps))
       .def("classify", unlocked(&Ops::classify))
+      .def("fit_noise", unlocked(&Ops::fit_noise))
       .def("acwmf", unlocked(&Ops::acwmf))
       .def("activate", unlocked(&Ops::activate))
       .def("survey", unlocked(&Ops::survey))

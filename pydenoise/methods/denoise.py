@@ -4,9 +4,11 @@ import math
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from pydenoise.arrays.layout import ChannelAxis
@@ -77,7 +79,12 @@ def denoise(
         return denoise_lazily(image, options, channel_axis, invalid, dtype, out)
     stack = Stack(image, channel_axis, invalid)
     output = Output(stack, dtype, out)
-    with torch.autocast(stack.device.type, enabled=False):
+    no_autograd = (
+        nullcontext()
+        if isinstance(image, Tensor) or isinstance(out, Tensor)
+        else torch.inference_mode()
+    )
+    with torch.autocast(stack.device.type, enabled=False), no_autograd:
         if progress:
             with tqdm(total=math.prod(stack.layout.shape), unit="px", unit_scale=True) as bar:
                 denoise_stack(stack, output, options, bar.update)

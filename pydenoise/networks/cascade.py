@@ -104,7 +104,7 @@ class Cascade(nn.Module):
         noise = residual.addcmul(rows(draft.doubt), self.dice[: residual.shape[-1]])
         below = rows(observed, 1) - rows(draft.estimate, 1)
         scale = rows(draft.scale).expand_as(noise)
-        return Sample(noise, values, intensity, scale, residual, below, residual.roll(-1, -1))
+        return Sample(noise, values, intensity, scale, residual, below)
 
     def refine(self, draft: Draft, fit: NoiseFit) -> Tensor:
         image, seen, _, estimate, doubt, _ = draft

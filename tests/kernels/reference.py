@@ -77,3 +77,31 @@ def mean_field(visible, weights, biases, sweeps):
             above = 0 if w is weights[-1] else layers[i + 2] @ weights[i + 1].T
             layers[i + 1] = 1 / (1 + np.exp(-(layers[i] @ w + above + b)))
     return layers[1:]
+
+
+def fit_noise(noise, intensity, scale, residual, below, components):
+    """Ratios, variances, level, slope and correlation of one plane's samples."""
+    kept = ~np.isnan(noise)
+    noise, intensity, variance = noise[kept], intensity[kept], scale[kept] ** 2
+    for _ in range(3):
+        bounded, weights = 3 * noise**2 / (2 + noise**2 / variance), variance**-2
+        level, base = (np.average(x, weights=weights) for x in (intensity, bounded))
+        offset = intensity - level
+        spread = np.average(offset**2, weights=weights) + base
+        slope = np.average(offset * bounded, weights=weights) / spread / base
+        factor = np.maximum(1 + slope * offset, 0.15)
+        variance = base * factor
+    noise = noise / np.sqrt(factor)
+    ends = np.log(noise**2 + 1e-12).mean(), np.log(np.mean(noise**2))
+    ratios, variances = (
+        np.ones(components) / components,
+        np.exp(np.linspace(*ends, components) + 0.6),
+    )
+    for _ in range(12):
+        ratios, variances, *_ = em_step(noise, ratios, variances)
+    sigma = np.prod(variances ** (ratios / 2))
+    here, below = (np.nan_to_num(x / sigma).clip(-3, 3) for x in (residual, below))
+    correlation = np.array([here @ below, here[1:] @ here[:-1]]) / (
+        here @ here + 1e-6 * (len(here) + 1)
+    )
+    return ratios, variances, [level], [slope], correlation

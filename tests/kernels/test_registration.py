@@ -15,6 +15,7 @@ def samples(device):
         "split_bregman": (image, None, image, image, 0.1, 1.0, 0.0, 3),
         "em_steps": (image, *mixture, 2),
         "classify": (image, *mixture),
+        "fit_noise": (image, image, image, image, image, 2),
         "precision": (image, *mixture),
         "acwmf": (image, random(2, 4), 0.2),
         "mean_field": (image, [random(9, 5), random(5, 3)], [random(5), random(3)], 2, 0.0),

@@ -87,6 +87,13 @@ class Operators {
   virtual Index classify(Shape, const T* residual, Index components, const T* ratios,
                          const T* variances, T* weights, T* precision, void* scratch) const = 0;
 
+  // Fits each plane's noise model to its samples, which lie in one row. `Sample` and `NoiseFit` in
+  // pydenoise/noise/fit.py describe the arrays.
+  virtual Index fit_noise(Shape, const T* noise, const T* intensity, const T* scale,
+                          const T* residual, const T* below, Index components, Index steps,
+                          T* ratios, T* variances, T* level, T* slope, T* correlation,
+                          void* scratch) const = 0;
+
   // Replaces impulses by their 3x3 median. `deltas` is (planes, 4).
   virtual void acwmf(Shape, const T* image, const T* deltas, double s, T* result) const = 0;
 
