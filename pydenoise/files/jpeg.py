@@ -2,35 +2,45 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import imagecodecs
-import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from pydenoise.files import pillow
-from pydenoise.files.picture import MAX_FRAME_PIXELS, Picture, Process, require_simple
+from pydenoise.files.picture import Picture, Process, check_size, require_simple
 
 QUALITY = 95
 # These describe the old encoding, or point to data that follows it.
-_STALE_SEGMENTS = (b"JFIF", b"Adobe", b"MPF")
+_STALE_SEGMENTS = (b"Adobe", b"MPF")
+
+
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    """Pillow decodes no 12-bit file, but it has read the metadata by the time that it finds out."""
+
+    twelve_bit = False
+
+    def _open(self) -> None:
+        try:
+            super()._open()
+        except SyntaxError as error:
+            if "12-bit" not in str(error):
+                raise
+            self.twelve_bit, self._mode = True, "I;16"
+            self.info["icc_profile"] = b"".join(part[14:] for part in sorted(self.icclist)) or None
 
 
 def read(path: Path) -> Picture:
-    try:
-        with JpegImagePlugin.JpegImageFile(path) as image:
+    with _Jpeg(path) as image:
+        if not image.twelve_bit:
             return pillow.decode(image)
-    except SyntaxError as error:
-        if "12-bit" not in str(error):
-            raise
+        check_size(image.height, image.width)
+        metadata = pillow.metadata(image)
     content = path.read_bytes()
     if b"\xff\xd9" not in content[-64:]:  # libjpeg would fill the rest with grey
         raise ValueError("the file is truncated")
-    room = np.empty(MAX_FRAME_PIXELS, np.uint16)  # untouched pages cost nothing, and bound the size
-    pixels = imagecodecs.jpeg8_decode(content, out=cast(Any, room.data.cast("B")))
-    return (
-        Picture(pixels, 2, space="rgb", bits=12) if pixels.ndim == 3 else Picture(pixels, bits=12)
-    )
+    picture = Picture(imagecodecs.jpeg8_decode(content), bits=12, metadata=metadata)
+    return replace(picture, channel_axis=2, space="rgb") if picture.pixels.ndim == 3 else picture
 
 
 def write(path: Path, picture: Picture) -> None:
@@ -40,21 +50,26 @@ def write(path: Path, picture: Picture) -> None:
 def rewrite(source: Path, target: Path, process: Process) -> None:
     picture = read(source)
     clean = replace(picture, pixels=process(picture))
+    with _Jpeg(source) as image:
+        segments, density = image.applist, image.info.get("jfif_unit") and image.info.get("dpi")
     if picture.bits == 12:
-        options: dict[str, Any] = {"bitspersample": 12, "subsampling": "444"}
         pixels = require_simple(clean, "12-bit JPEG", ("uint16",), (1, 3))
-        target.write_bytes(imagecodecs.jpeg8_encode(pixels, QUALITY, **options))
-        return
-    with JpegImagePlugin.JpegImageFile(source) as image:
-        segments = [s for s in image.applist if not s[1].startswith(_STALE_SEGMENTS)]
-        density = image.info.get("jfif_unit") and image.info.get("dpi")
-    extra = b"".join(
+        coded = imagecodecs.jpeg8_encode(pixels, QUALITY, bitspersample=12, subsampling="444")
+        jfif_end = 4 + int.from_bytes(coded[4:6])
+        target.write_bytes(coded[:2] + _joined(segments, _STALE_SEGMENTS) + coded[jfif_end:])
+    else:
+        extra = _joined(segments, (b"JFIF", *_STALE_SEGMENTS))  # Pillow writes its own JFIF
+        _save(target, clean, {"extra": extra, "dpi": density or (0, 0)})
+
+
+def _joined(segments: list[tuple[str, bytes]], without: tuple[bytes, ...]) -> bytes:
+    return b"".join(
         bytes([0xFF, 0xFE if name == "COM" else 0xE0 + int(name[3:])])
         + (len(data) + 2).to_bytes(2)
         + data
         for name, data in segments
+        if not data.startswith(without)
     )
-    _save(target, clean, {"extra": extra, "dpi": density or (0, 0)})
 
 
 def _save(path: Path, picture: Picture, options: dict[str, Any]) -> None:

@@ -7,16 +7,22 @@ from PIL import Image
 
 from pydenoise.files.picture import Metadata, Picture, check_size
 
+Image.MAX_IMAGE_PIXELS = (
+    None  # it would refuse a phone's 200 megapixels; `check_size` has our limit
+)
+
+
+def metadata(image: Image.Image) -> Metadata:
+    return Metadata(*(image.info.get(name) for name in ("icc_profile", "exif", "dpi")))
+
 
 def decode(image: Image.Image) -> Picture:
     check_size(image.height, image.width)
-    info = image.info
-    metadata = Metadata(info.get("icc_profile"), info.get("exif"), info.get("dpi"))
     pixels = np.asarray(image)
     if pixels.ndim == 2:
-        return Picture(pixels, metadata=metadata)
+        return Picture(pixels, metadata=metadata(image))
     space, alpha = "cmyk" if image.mode == "CMYK" else "rgb", (3,) if image.mode == "RGBA" else ()
-    return Picture(pixels, 2, space=space, alpha=alpha, metadata=metadata)
+    return Picture(pixels, 2, space=space, alpha=alpha, metadata=metadata(image))
 
 
 def save_options(metadata: Metadata) -> dict[str, Any]:

@@ -19,7 +19,7 @@ import tifffile
 from PIL import ExifTags, Image
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from pydenoise.files import tiff_pages
+from pydenoise.files import tiff_exif, tiff_pages
 from pydenoise.files.picture import Metadata, Picture, Process
 from pydenoise.files.tiff_pages import Plane
 
@@ -31,25 +31,9 @@ _BATCH_ELEMENTS = 1 << 19
 _MAPPED_BYTES = 1 << 27
 _ORIENTATION = ExifTags.Base.Orientation
 # The writer sets these itself, or they describe the old encoding.
-_NOT_COPIED = {
-    254,
-    270,
-    280,
-    281,
-    282,
-    283,
-    292,
-    293,
-    296,
-    305,
-    320,
-    347,
-    529,
-    530,
-    531,
-    532,
-    *range(512, 522),
-}
+_NOT_COPIED = {254, 270, 292, 293, 296, 305, 320, 347}.union(
+    range(280, 284), range(512, 522), range(529, 533)
+)
 _OME_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -115,6 +99,7 @@ def rewrite(source: Path, target: Path, process: Process) -> None:
         ) as writer:
             for number, (plane, pixels) in enumerate(results):
                 _write_anew(writer, plane.page, pixels, follows=file.is_imagej and number > 0)
+        tiff_exif.carry_over(file, target)
 
 
 def _processed(planes: list[Plane], process: Process) -> Iterator[tuple[Plane, np.ndarray]]:
@@ -230,6 +215,7 @@ def _write_anew(writer: Any, page: Any, pixels: np.ndarray, follows: bool) -> No
         subifds=len(page.subifds or ()) or None,
         resolution=page.resolution if 282 in page.tags else None,
         resolutionunit=page.resolutionunit if 282 in page.tags else None,
-        extratags=[(*tag.astuple()[:4], False) for tag in page.tags if tag.code not in skipped],
+        extratags=[(*tag.astuple()[:4], False) for tag in page.tags if tag.code not in skipped]
+        + tiff_exif.placeholders(page, writer.tiff.is_bigtiff),
         **options,
     )

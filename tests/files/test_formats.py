@@ -1,10 +1,13 @@
 """Every format keeps its depth, axes and metadata, and loses noise."""
 
+import io
+
 import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image, ImageCms, PngImagePlugin
+from PIL.ExifTags import IFD
 
 from pydenoise import denoise, files
 from pydenoise.cli import main
@@ -93,6 +96,43 @@ def test_hyperstacks_keep_axes_spacing_and_units(tmp_path, kind, dtype):
         assert new.pages[0].description.replace("float", "uint16") == old.pages[0].description
         assert new.pages[0].resolution == (4, 4)
         same(new.asarray(), denoise(stack, channel_axis=None, dtype=dtype))
+
+
+def camera_exif():
+    exif = Image.Exif()
+    exif[274] = 3
+    exif.get_ifd(IFD.Exif).update({33434: 0.004, 36867: "2020:01:02 03:04:05", 37500: b"maker"})
+    exif.get_ifd(IFD.GPSInfo).update({1: "N", 2: (48.0, 8.0, 30.5)})
+    return exif
+
+
+@pytest.mark.parametrize(("mode", "big"), [("RGB", False), ("RGB", True), ("I;16B", False)])
+def test_a_tiff_written_anew_keeps_exif_and_gps(tmp_path, mode, big):
+    image = Image.fromarray(RGB if mode == "RGB" else GREY.astype(">u2"))
+    image.save(tmp_path / "a.tif", exif=camera_exif().tobytes(), big_tiff=big)
+    paths = tmp_path / "a.tif", run(tmp_path / "a.tif", "--dtype", "float32")
+    with tifffile.TiffFile(paths[0]) as before, tifffile.TiffFile(paths[1]) as after:
+        assert after.asarray().dtype == np.float32
+        for name in ("ExifTag", "GPSTag"):
+            assert after.pages[0].tags[name].value == before.pages[0].tags[name].value != {}
+
+
+def test_twelve_bit_jpeg_keeps_its_depth_and_metadata(tmp_path):
+    eight = io.BytesIO()
+    Image.fromarray(RGB).save(eight, "JPEG", exif=camera_exif(), icc_profile=ICC, dpi=(300, 300))
+    header = eight.getvalue().partition(b"\xff\xdb\0")[0]
+    coded = imagecodecs.jpeg8_encode(RGB * np.uint16(16), 98, bitspersample=12, subsampling="444")
+    (tmp_path / "a.jpg").write_bytes(header + coded[coded.index(b"\xff\xdb") :])
+    path = run(tmp_path / "a.jpg")
+    assert path.read_bytes().startswith(header)
+    result = files.read(path)
+    assert (result.bits, result.metadata.icc) == (12, ICC)
+    assert rms(result.pixels / 16, pattern(96, 112, 3)) < 0.7 * rms(RGB, pattern(96, 112, 3))
+
+
+def test_a_jpeg_of_200_megapixels_is_read(tmp_path):
+    Image.new("L", (16_320, 12_240), 9).save(tmp_path / "a.jpg")
+    assert files.read(tmp_path / "a.jpg").pixels.shape == (12_240, 16_320)
 
 
 def test_a_pyramid_keeps_its_levels(tmp_path):
