@@ -21,8 +21,8 @@ class Scene(NamedTuple):
     ignored: Tensor | None  # pixels that stay as they are and tell nothing of the noise
 
     @classmethod
-    def of(cls, values: Tensor, keep_constant: bool = True, keep_drawings: bool = False) -> "Scene":
-        ignored = constant_areas(values) if keep_constant else None
+    def of(cls, values: Tensor, keep_drawings: bool = False) -> "Scene":
+        ignored = constant_areas(values)
         if keep_drawings and (drawn := drawings(values)) is not None:
             ignored = drawn.expand_as(values) if ignored is None else ignored | drawn
         if ignored is not None:

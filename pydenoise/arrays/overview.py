@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pydenoise.arrays.layout import Layout, Window
 from pydenoise.arrays.stack import Stack
+from pydenoise.ops import native
 
 WHOLE_PIXELS = 1 << 20  # a frame up to this size is its own overview
 _MOSAIC_PIXELS = 1 << 18
@@ -66,8 +67,7 @@ def _patch_shape(layout: Layout) -> tuple[int, int]:
 def _mosaic(stack: Stack, frames: Sequence[Window]) -> Tensor:
     pieces = [stack.read(window) for window in patches(stack.layout, frames)]
     mosaic = torch.cat(pieces, 3)
-    recording = mosaic.is_cuda and torch.cuda.is_current_stream_capturing()
-    if recording or is_usable(mosaic):
+    if native.is_recorded(mosaic) or is_usable(mosaic):
         return mosaic
     # Nearly all of it was blank, so look further for the parts that hold data.
     windows = patches(stack.layout, frames, 1 << 14)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from pydenoise.arrays import gaps
-from pydenoise.arrays.gaps import Scene
 from pydenoise.arrays.layout import ChannelAxis
 from pydenoise.arrays.stack import Array, Output, Stack, broadcast
 from pydenoise.arrays.units import Units
@@ -50,20 +49,19 @@ def denoise_tv(
         pixels = stack.read(window)
         units = Units.of(pixels)
         values = units.inward(pixels)
-        scene = Scene.of(values, keep_constant=False)
+        ignored = values.isnan() if values.sum().isnan() else None
         a, typical = values.new_ones(1, 1, 1, 1), 1.0
         if precision is not None:
-            a, typical = _relative(stack.part(precision, window, torch.float64), scene)
+            a, typical = _relative(stack.part(precision, window, torch.float64), ignored)
         if weight == 0 or typical == 0:
             output.write(window, None)
             continue
-        a = a if scene.ignored is None else a * ~scene.ignored
-        start = (
-            gaps.fill(scene.filled.masked_fill(a == 0, torch.nan)) if a.min() == 0 else scene.filled
-        )
+        a = a if ignored is None else a * ~ignored
+        start = gaps.fill(values.masked_fill(a == 0, torch.nan)) if a.min() == 0 else values
         f, strength = start[0], weight / typical / units.scale.item()
         v, _, _ = split_bregman(f, None, a[0], f, strength, penalty(f, strength), tol, max_iter)
-        output.write(window, units.outward(scene.masked(v[None])))
+        v = v[None] if ignored is None else v.masked_fill(ignored, torch.nan)
+        output.write(window, units.outward(v))
     return output.array
 
 
@@ -74,9 +72,9 @@ def penalty(f: Tensor, weight: float) -> float:
     return min(max(2.5 * weight / (gradient + 1e-12), 0.2), 200)
 
 
-def _relative(precision: Tensor, scene: Scene) -> tuple[Tensor, float]:
+def _relative(precision: Tensor, ignored: Tensor | None) -> tuple[Tensor, float]:
     """Precision as a multiple of its mean, and that mean."""
-    precision = precision if scene.ignored is None else precision.masked_fill(scene.ignored, 0)
+    precision = precision if ignored is None else precision.masked_fill(ignored, 0)
     mean = precision.mean().item()
     if not (precision.min() >= 0 and mean < math.inf):
         raise ValueError("precision must be finite and at least 0")

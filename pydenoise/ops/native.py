@@ -101,9 +101,14 @@ def can_bypass_torch(*tensors: Tensor) -> bool:
     return not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors))
 
 
+def is_recorded(tensor: Tensor) -> bool:
+    """Whether a CUDA graph is being recorded, so that no value can be looked at."""
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
 def maybe(mask: Tensor) -> bool:
     """Whether any element is set. While a CUDA graph is recorded, it has to assume so."""
-    return (mask.is_cuda and torch.cuda.is_current_stream_capturing()) or bool(mask.any())
+    return is_recorded(mask) or bool(mask.any())
 
 
 def planes(image: Tensor) -> tuple[int, int, int]:
