@@ -51,7 +51,7 @@ def denoise(
     rgb
         Denoise three channels together where they share their detail.
     quality
-        "best" refines twice, over several views of the image, and takes five times as long.
+        "best" refines four times, over several views, and takes five times as long.
     model
         A file that `pydenoise train` wrote, in place of the shipped weights.
     noise

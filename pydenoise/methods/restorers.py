@@ -13,7 +13,7 @@ from pydenoise.arrays.units import Units
 from pydenoise.methods.options import Options
 from pydenoise.networks import features, unet, weights
 from pydenoise.networks.cascade import Cascade, Draft
-from pydenoise.networks.views import OPPOSITE
+from pydenoise.networks.views import OPPOSITE, ROUNDS
 from pydenoise.noise import conversion, guards
 from pydenoise.noise.fit import NoiseFit, fit_noise
 from pydenoise.noise.measure import measure
@@ -24,7 +24,7 @@ Inside = tuple[slice, slice]
 
 def halo(network: weights.Network, quality: str) -> int:
     """The farthest from a pixel that the image can change its result."""
-    passes = [*network.sizes, *network.sizes[1:] * (quality == "best")]
+    passes = [network.sizes[0], *network.sizes[1:] * len(ROUNDS[quality])]
     return gaps.REACH + features.REACH + guards.REACH + sum(size.reach for size in passes)
 
 
@@ -130,12 +130,14 @@ class Blind(Restorer):
             draft = self._kept[1]
         else:
             draft = self.cascade.draft(unet.pad(scene.filled), self.fit.marks)
-        if self.options.quality == "best":
-            part, clean = inside, self.cascade.refine_twice(draft, self.fit)
-        else:
-            margin = self.cascade.sizes[1].reach + guards.REACH * self.guarded
-            draft, part = draft.around(inside, margin)
-            clean = self.cascade.refine(draft, self.fit)
+        rounds, part, clean = ROUNDS[self.options.quality], inside, draft.estimate
+        for done, views in enumerate(rounds):
+            reach = (len(rounds) - done) * self.cascade.sizes[1].reach
+            draft, part = draft._replace(estimate=clean).around(
+                part, reach + guards.REACH * self.guarded
+            )
+            del clean
+            clean = self.cascade.refine_views(draft, self.fit, views)
         if self.guarded:
             factor = self.fit.factor(draft.estimate)
             clean = guards.correct(draft.image, clean, draft.doubt, factor, self.guards)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pydenoise.networks import features, fused, views
+from pydenoise.networks import features, fused
 from pydenoise.networks.features import Survey
 from pydenoise.networks.unet import STRIDE, Size, UNet
+from pydenoise.networks.views import UPRIGHT, View
 from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
 from pydenoise.ops import native
 
@@ -113,20 +114,21 @@ class Cascade(nn.Module):
         del planes
         return _passes(answer).refiner_result(image, estimate, unit, answer)
 
-    def refine_twice(self, draft: Draft, fit: NoiseFit) -> Tensor:
-        """Two views' mean result takes the pilot's place, and four more views refine that."""
+    def refine_views(self, draft: Draft, fit: NoiseFit, views: list[View]) -> Tensor:
+        """The mean result for several views."""
 
-        def refined(view: views.View, turned: Draft) -> Tensor:
+        def refined(view: View) -> Tensor:
+            if view == UPRIGHT:
+                return self.refine(draft, fit)
             correlation = fit.correlation.flip(-1) if view.swap else fit.correlation
-            return view.undo(self.refine(turned, fit._replace(correlation=correlation)))
+            return view.undo(
+                self.refine(draft.map(view.apply), fit._replace(correlation=correlation))
+            )
 
-        view = views.OPPOSITE
-        estimate = refined(view, self.draft(view.apply(draft.image), draft.marks))
-        draft = draft._replace(estimate=(estimate + self.refine(draft, fit)) / 2)
-        total = torch.zeros_like(estimate)
-        for view in views.OTHERS:
-            total += refined(view, draft.map(view.apply))
-        return total / len(views.OTHERS)
+        result = refined(views[0])
+        for count, view in enumerate(views[1:], 2):
+            result = result.lerp(refined(view), 1 / count)
+        return result
 
 
 def _passes(tensor: Tensor) -> ModuleType:

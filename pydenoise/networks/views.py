@@ -17,5 +17,16 @@ class View(NamedTuple):
         return (planes.mT if self.swap else planes).flip(self.flips)
 
 
-OPPOSITE = View((2, 3), True)
-OTHERS = View((2, 3), False), View((2,), True), View((3,), True), View((2,), False)
+UPRIGHT, OPPOSITE = View((), False), View((2, 3), True)
+
+# For each quality, the refiner's rounds. Each round's mean result is the next one's estimate: that
+# tells impulses from detail better than more views of one estimate do.
+ROUNDS = {
+    "fast": [[UPRIGHT]],
+    "best": [
+        [UPRIGHT],
+        [OPPOSITE],
+        [View((2, 3), False)],
+        [View((2,), True), View((3,), True), View((2,), False)],
+    ],
+}
