@@ -118,6 +118,7 @@ def _train(commands: Any) -> None:
         "scenes": "generated scenes to mix in",
         "validate_every": "steps between validations and checkpoints",
         "seed": "the random seed",
+        "workers": "other processes that make the crops, to keep a GPU busy",
     }.items():
         value = getattr(Plan, name)
         add(

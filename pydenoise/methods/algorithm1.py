@@ -40,7 +40,7 @@ def solve(
     total_variation = tv_weight / unit, PENALTY * tv_weight / unit**2, 0, BREGMAN_STEPS
     mu, bregman = torch.zeros_like(f), None
     while len(history) <= max_iter and not history[-1].change < tol:
-        step = min(FULL_STEPS / len(history), 1) ** 3
+        step = min(FULL_STEPS / len(history), 1) ** 4
 
         # Noise classification (15), as each pixel's weight Σ wₖ/σₖ².
         precision = em.precision(observed - u, ratios, variances)

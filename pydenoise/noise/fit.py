@@ -38,8 +38,9 @@ class Sample(NamedTuple):
 
 
 def fit_noise(sample: Sample, marks: Tensor, components: int) -> NoiseFit:
-    noise, _, *others = sample
-    return NoiseFit(*noise_fit.fit_noise(noise, *others, components), marks)
+    noise, _, intensity, scale, residual, below = sample
+    model = noise_fit.fit_noise(noise, intensity, scale, residual, below, components)
+    return NoiseFit(*model, marks)
 
 
 def variance_factor(offset: Tensor, slope: Tensor) -> Tensor:

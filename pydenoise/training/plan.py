@@ -18,6 +18,7 @@ class Plan:
     scenes: int = 400
     validate_every: int = 500
     seed: int = 0
+    workers: int = 0
     device: str = "cpu"
 
     def __post_init__(self) -> None:

@@ -3,11 +3,13 @@
 import ctypes
 import math
 import platform
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
+from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from pydenoise import stored
@@ -77,6 +79,16 @@ class Trainer:
         return self.network.state_dict() | moments
 
 
+@dataclass
+class _Steps(Dataset[Batch]):
+    pairs: Pairs
+    plan: Plan
+
+    def __getitem__(self, step: int) -> Batch:
+        dice = np.random.default_rng([self.plan.seed, step, 1])
+        return self.pairs.batch(self.plan.batch, self.plan.crop, dice)
+
+
 def train(plan: Plan) -> float:
     """Carry out a plan, or the rest of one that was stopped. Returns the best validation PSNR."""
     _keep_freed_memory()
@@ -95,10 +107,15 @@ def train(plan: Plan) -> float:
 
     if trainer.step == 0:
         check()
-    steps = range(trainer.step, plan.steps)
-    for step in tqdm(steps, initial=trainer.step, total=plan.steps, unit="step", disable=None):
-        dice = np.random.default_rng([plan.seed, step, 1])
-        trainer.learn(pairs.batch(plan.batch, plan.crop, dice).to(plan.device))
+    batches = DataLoader(
+        _Steps(pairs, plan),
+        batch_size=None,
+        sampler=range(trainer.step, plan.steps),
+        num_workers=plan.workers,
+        generator=torch.Generator(),  # or it would draw from the caller's
+    )
+    for batch in tqdm(batches, initial=trainer.step, total=plan.steps, unit="step", disable=None):
+        trainer.learn(batch.to(plan.device))
         if trainer.step % plan.validate_every == 0 or trainer.step == plan.steps:
             check()
     return trainer.best

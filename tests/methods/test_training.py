@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tifffile
@@ -38,7 +40,7 @@ def test_training_from_scratch_learns(folder, tmp_path):
 
 def test_a_stopped_run_resumes_exactly(folder, tmp_path, monkeypatch):
     whole, stopped = (Plan(folder, tmp_path / name, steps=8, **QUICK) for name in "ab")
-    train(whole)
+    train(replace(whole, workers=2))
     learn = Trainer.learn
     monkeypatch.setattr(
         Trainer, "learn", lambda self, batch: learn(self, batch) if self.step < 6 else 1 / 0
