@@ -43,6 +43,7 @@ struct Line {
 template <class T>
 void fit_line(const Device& device, Shape shape, const NoiseSample<T> sample, Line<T>* lines,
               T* levels, double* partials) {
+  device.scalars(shape.planes, PD_LAMBDA(Index plane) { lines[plane] = {}; });
   for (int round = 0; round < 3; ++round) {
     // Twice: the moments are precise only about a level that the same weights gave.
     for (bool centred : {false, true}) {
@@ -146,7 +147,6 @@ Index fit_noise(const Device& device, Shape shape, const NoiseSample<T> sample, 
   void* rest = arena.take<char>(em_steps(nullptr, nullptr, nullptr));
   if (!scratch) return arena.used();
 
-  device.scalars(shape.planes, PD_LAMBDA(Index plane) { lines[plane] = {}; });
   fit_line(device, shape, sample, lines, model.level, partials);
   start_mixture(device, shape, sample, lines, components, model, levelled, partials);
   em_steps(levelled, spare, rest);
