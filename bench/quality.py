@@ -92,7 +92,12 @@ def _means(folder: Path, tables: list[np.ndarray]) -> Iterator[Row]:
     yield row(
         "CC15 photographs", real("cc15", "RGB"), "noisy 33.41; FFDNet, σ tuned on the truth, 37.91"
     )
-    yield row("Set12, clean, against itself", gaussian(set12, 0), "")
+    for name, images in ("Set12", set12), ("BSDS", greys):
+        clean = gaussian(images, 0).clip(max=60)
+        kept = " and ".join(map(str, (clean >= 45).sum(0)))
+        yield row(
+            f"{name}, clean, against itself", clean, f"at 45 or more: {kept} of {len(images)}"
+        )
 
 
 def _estimates(cells: list[data.Cell]) -> Iterator[Row]:

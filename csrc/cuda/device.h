@@ -12,16 +12,17 @@
 
 namespace pydenoise::PD_TARGET {
 
+// `writes` makes no difference here, but nvcc needs it to have a name.
 class Device : public Launcher {
  public:
-  template <class T, Writes = kElsewhere, class Kernel>
+  template <class T, Writes writes = kElsewhere, class Kernel>
   void each(Shape shape, Kernel kernel) const {
     const Blocks blocks = cut(shape);
     if (blocks.count() == 0) return;
     run(blocks.count(), PD_LAMBDA(Index i, int thread) { visit<T, 0>(blocks, i, thread, kernel); });
   }
 
-  template <class T, int N, Writes = kElsewhere, class Kernel, class Finish>
+  template <class T, int N, Writes writes = kElsewhere, class Kernel, class Finish>
   void sum(Shape shape, double* memory, Kernel kernel, Finish finish) const {
     const Blocks blocks = cut(shape);
     auto* partials = reinterpret_cast<Array<double, N>*>(memory);
