@@ -213,14 +213,17 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
 
 template <class T>
 void refiner_result(const Device& device, Shape shape, Index channels, const T* image,
-                    const T* estimate, const T* units, const T* answer, T* result) {
+                    const T* background, const T* estimate, const T* units, const T* answer,
+                    T* result) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, 2);
+          const Channel<T> at(frame, c, channels, 3);
           const Vec<T> keep = gate<T>(at.kind(0).get(answer) - 3);
           const Vec<T> correction = frame.get(units) * at.kind(1).get(answer);
-          at.put(result, blend<T>(at.get(estimate), at.get(image), keep) + correction);
+          const Vec<T> drop = gate<T>(at.kind(2).get(answer) - 5);
+          const Vec<T> fallback = blend<T>(at.get(estimate), enlarge<T>(at, background), drop);
+          at.put(result, blend<T>(fallback, at.get(image), keep) + correction);
         }
       });
 }

@@ -111,9 +111,10 @@ class DeviceOperators : public Interface {
                   ratios, variances, level, slope, sigma, marks, planes, unit, scratch);
   }
 
-  void refiner_result(Shape shape, Index channels, const T* image, const T* estimate, const T* unit,
-                      const T* answer, T* result) const override {
-    kernels::refiner_result<T>(device_, shape, channels, image, estimate, unit, answer, result);
+  void refiner_result(Shape shape, Index channels, const T* image, const T* background,
+                      const T* estimate, const T* unit, const T* answer, T* result) const override {
+    kernels::refiner_result<T>(device_, shape, channels, image, background, estimate, unit, answer,
+                               result);
   }
 
  protected:

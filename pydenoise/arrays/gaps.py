@@ -9,15 +9,17 @@ from torch import Tensor
 from pydenoise.ops import native
 
 CONSTANT_SIDE = 16
+_WINDOW_RADIUS = 4
+_HIDDEN_EDGE = 16
+REACH = 40  # those three, in whole strides
 _ICON_PIXELS = 100
 _FILL_RADII = (1, 2, 5)
-REACH = CONSTANT_SIDE + sum(_FILL_RADII)
 
 
 class Scene(NamedTuple):
     """An image (B, C, H, W) as the methods take it."""
 
-    filled: Tensor  # with the ignored pixels made up from those around them
+    filled: Tensor  # with NaN, and the edges of constant areas, made up from the pixels around
     ignored: Tensor | None  # pixels that stay as they are and tell nothing of the noise
 
     @classmethod
@@ -26,10 +28,10 @@ class Scene(NamedTuple):
         if keep_drawings and (drawn := drawings(values)) is not None:
             ignored = drawn.expand_as(values) if ignored is None else ignored | drawn
         if ignored is not None:
-            values = values.masked_fill(ignored, torch.nan)
-        elif not native.maybe(values.sum().isnan()):
-            return cls(values, None)
-        return cls(fill(values), values.isnan())
+            return cls(_without_cliffs(values, ignored), ignored | values.isnan())
+        if native.maybe(values.sum().isnan()):
+            return cls(fill(values), values.isnan())
+        return cls(values, None)
 
     def masked(self, values: Tensor) -> Tensor:
         """NaN at the ignored pixels."""
@@ -68,7 +70,7 @@ def constant_areas(values: Tensor) -> Tensor | None:
     if not native.maybe(squares):
         return None
     outside = F.pad(~squares, [width - 1] * 2 + [height - 1] * 2, value=True)
-    return ~_run(_run(outside, height, 2), width, 3)
+    return ~boxes(outside, height, width)
 
 
 def _squares(values: Tensor, height: int, width: int) -> Tensor:
@@ -77,6 +79,11 @@ def _squares(values: Tensor, height: int, width: int) -> Tensor:
     first_column = values[..., : rows.shape[3]]
     columns = _run(first_column[:, :, 1:] == first_column[:, :, :-1], height - 1, 2)
     return _run(rows, height, 2) & columns
+
+
+def boxes(mask: Tensor, height: int, width: int) -> Tensor:
+    """The top left corners of the boxes that are set throughout."""
+    return _run(_run(mask, height, 2), width, 3)
 
 
 def _run(mask: Tensor, length: int, dim: int) -> Tensor:
@@ -89,6 +96,40 @@ def _run(mask: Tensor, length: int, dim: int) -> Tensor:
         count = mask.shape[dim] - step
         mask, covered = mask.narrow(dim, 0, count) & mask.narrow(dim, step, count), covered + step
     return mask
+
+
+def _without_cliffs(values: Tensor, constant: Tensor) -> Tensor:
+    """Fill NaN, and constant areas where they cut the image off: such a cliff blinds a network.
+
+    Where the image fades out, and around a lone hot pixel, they are the true background, and stay.
+    """
+    hidden = constant & _around(_cliffs(values, constant), _HIDDEN_EDGE)
+    if not native.maybe(hidden | values.isnan()):
+        return values
+    lone = ~constant & (_count(constant) > 3 * (2 * _WINDOW_RADIUS + 1) ** 2 // 4)
+    hidden = hidden & ~_around(lone, _WINDOW_RADIUS) | values.isnan()
+    return torch.where(hidden, fill(values.masked_fill(constant | lone, torch.nan)), values)
+
+
+def _cliffs(values: Tensor, constant: Tensor) -> Tensor:
+    """Where several steps out of a constant area are far larger than the steps after them."""
+    jumps = torch.zeros_like(constant)
+    for dim in (2, 3):
+        length, steps = values.shape[dim] - 2, values.diff(dim=dim).abs_()
+        for outer, inner in [(0, 1), (1, 0)] * (length > 0):
+            first, second = (steps.narrow(dim, i, length) for i in (outer, inner))
+            leaves = constant.narrow(dim, 2 * outer, length) & (second > 0) & (first > 3 * second)
+            jumps.narrow(dim, 1, length).logical_or_(leaves)
+    return _count(jumps) > _WINDOW_RADIUS
+
+
+def _count(mask: Tensor) -> Tensor:
+    return _box(mask.to(torch.uint8), _WINDOW_RADIUS)
+
+
+def _around(mask: Tensor, radius: int) -> Tensor:
+    clear = F.pad(~mask, [radius] * 4, value=True)
+    return ~boxes(clear, 2 * radius + 1, 2 * radius + 1)
 
 
 def fill(values: Tensor) -> Tensor:

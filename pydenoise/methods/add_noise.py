@@ -34,11 +34,14 @@ def add_noise(
         Shot noise, where this much intensity is one photon.
     rician
         Take the magnitude of complex Gaussian noise, as MR scanners do.
-    impulses, salt_pepper
-        The share of pixels replaced by a uniform value between the limits, or by a limit.
+    impulses, salt_pepper, salt
+        The share of pixels replaced by a uniform value between the limits, or by a limit, and
+        how often that is the upper one.
     hot_pixels, zingers, hot_level
         The share of pixels hit by bright spots, 1 or up to 3 pixels wide, that add a tenth to
         the whole of `hot_level` times the range.
+    whole_pixels
+        Impulses and bright spots hit all of a pixel's channels, not each on its own.
     variation
         The ratio of the highest local noise level to the lowest.
     blur, sharpen, blotches, demosaic

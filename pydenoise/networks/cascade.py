@@ -61,7 +61,7 @@ class Cascade(nn.Module):
         super().__init__()
         self.channels, self.sizes = channels, (pilot, refiner)
         self.pilot = UNet(5 * channels, 4 * channels, pilot)
-        self.refiner = UNet(7 * channels, 2 * channels, refiner)
+        self.refiner = UNet(7 * channels, 3 * channels, refiner)
         self.condition = nn.Linear(5 * channels, refiner.widths[0], bias=False)
         # Standard normal values from the golden-ratio sequence: the same on every machine.
         uniform = (
@@ -77,8 +77,7 @@ class Cascade(nn.Module):
         seen = before.survey(image)
         scale = before.local_scale(image, seen.median)
         if observed is not None:
-            counted = scale[:, :, : observed.shape[2], : observed.shape[3]] + 0 * observed[:, :1]
-            floor = features.noise_floor(counted)
+            floor = features.noise_floor(scale, observed, marks)
             marks = torch.cat([marks, floor.expand(-1, self.channels, 1)], 2)
         answer = self.pilot(before.image_planes(image, seen, scale, marks))
         estimate, doubt = _passes(answer).pilot_result(image, seen, scale, answer)
@@ -112,7 +111,7 @@ class Cascade(nn.Module):
         planes, unit = _passes(estimate).refiner_planes(image, seen, estimate, doubt, fit)
         answer = self.refiner(planes, self.condition(_summary(fit)))
         del planes
-        return _passes(answer).refiner_result(image, estimate, unit, answer)
+        return _passes(answer).refiner_result(image, seen, estimate, unit, answer)
 
     def refine_views(self, draft: Draft, fit: NoiseFit, views: list[View]) -> Tensor:
         """The mean result for several views."""

@@ -7,15 +7,16 @@ the same passes as kernels.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, lowest_tenth, typical_sigma
+from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, is_lit, lowest_tenth, typical_sigma
 from pydenoise.ops import em
 
 REACH = 32  # how far a pixel of these planes can see: a median, six cells and an interpolation
-PILOT_DROP_BIAS, REFINER_KEEP_BIAS = 5, 3  # these gates are shut until a network opens them
+DROP_BIAS, REFINER_KEEP_BIAS = 5, 3  # these gates are shut until a network opens them
 
 
 class Survey(NamedTuple):
@@ -71,13 +72,15 @@ def squash(x: Tensor) -> Tensor:
     return 4 * sign * torch.log(sign * x + torch.sqrt(x * x + 1))
 
 
-def noise_floor(scale: Tensor) -> Tensor:
-    """The local scale (B, 1, 1) in a frame's smoothest tenth. NaN is ignored.
+def noise_floor(scale: Tensor, observed: Tensor, limits: Tensor) -> Tensor:
+    """The local scale (B, 1, 1) in a frame's smoothest tenth, of which NaN and black are no part.
 
     What is far rougher than this is more likely texture than noise.
     """
-    rows, columns = (max(side // 32, 4) for side in scale.shape[2:])
-    return lowest_tenth(scale[:, :, ::rows, ::columns].detach()).nan_to_num(LEAST_SIGMA)
+    height, width = observed.shape[2:]
+    lattice = np.s_[:, :1, : height : max(height // 32, 4), : width : max(width // 32, 4)]
+    counted = torch.where(is_lit(observed[lattice], limits[:, :1]), scale[lattice], torch.nan)
+    return lowest_tenth(counted.detach()).nan_to_num(LEAST_SIGMA)
 
 
 def _marked(image: Tensor, unit: Tensor, marks: Tensor) -> list[Tensor]:
@@ -111,7 +114,7 @@ def pilot_result(
     network adds is in units of the noise.
     """
     keep, correction, doubt, drop = answer.chunk(4, 1)
-    fallback = torch.lerp(seen.median, enlarge(seen.background), gate(drop - PILOT_DROP_BIAS))
+    fallback = torch.lerp(seen.median, enlarge(seen.background), gate(drop - DROP_BIAS))
     estimate = torch.lerp(fallback, image, gate(keep)) + scale * correction
     return estimate, scale * (doubt - 1).clamp(-8, 8).exp()
 
@@ -137,6 +140,10 @@ def refiner_planes(
     return torch.cat(planes, 1), unit
 
 
-def refiner_result(image: Tensor, estimate: Tensor, unit: Tensor, answer: Tensor) -> Tensor:
-    keep, correction = answer.chunk(2, 1)
-    return torch.lerp(estimate, image, gate(keep - REFINER_KEEP_BIAS)) + unit * correction
+def refiner_result(
+    image: Tensor, seen: Survey, estimate: Tensor, unit: Tensor, answer: Tensor
+) -> Tensor:
+    """One gate gives back a pixel that the pilot took out. The other takes out one that it left."""
+    keep, correction, drop = answer.chunk(3, 1)
+    fallback = torch.lerp(estimate, enlarge(seen.background), gate(drop - DROP_BIAS))
+    return torch.lerp(fallback, image, gate(keep - REFINER_KEEP_BIAS)) + unit * correction

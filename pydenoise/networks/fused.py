@@ -58,7 +58,11 @@ def refiner_planes(
     return result
 
 
-def refiner_result(image: Tensor, estimate: Tensor, unit: Tensor, answer: Tensor) -> Tensor:
+def refiner_result(
+    image: Tensor, seen: Survey, estimate: Tensor, unit: Tensor, answer: Tensor
+) -> Tensor:
     result = native.empty(image)
-    native.call("refiner_result", *_frames(image), image, estimate, unit, answer, result)
+    native.call(
+        "refiner_result", *_frames(image), image, seen.background, estimate, unit, answer, result
+    )
     return result

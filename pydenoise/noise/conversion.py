@@ -60,4 +60,4 @@ def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> tuple[NoiseFi
             [units.inward(limits[:, :, None])[:, :, 0], floor.clamp_min(LEAST_SIGMA).float()], 2
         ),
     )
-    return fit, Guards(*((spread(x) / scale).float() for x in (model.step, model.allowance)))
+    return fit, Guards(*((spread(getattr(model, name)) / scale).float() for name in Guards._fields))

@@ -53,6 +53,11 @@ def typical_sigma(ratios: Tensor, variances: Tensor) -> Tensor:
     return (0.5 * (ratios * variances.log()).sum(-1, keepdim=True)).exp()
 
 
+def is_lit(image: Tensor, marks: Tensor) -> Tensor:
+    """Where an image is above its lowest value. Where no photon came, there is no noise to see."""
+    return (image != marks[..., :1, None]) & ~image.isnan()
+
+
 def lowest_tenth(planes: Tensor) -> Tensor:
     """The value (B, C, 1) that a tenth of each plane lies below. NaN is ignored."""
     ordered = planes.flatten(2).sort().values

@@ -34,6 +34,8 @@ class NoiseModel:
         The size of one count, where the noise is so few counts that local means need restoring.
     allowance
         For a nearly clean image, the most noise that may be removed at any place; otherwise 0.
+    ink
+        For an image with no noise at all, how far off a speck must be to go; otherwise 0.
     joint
         Whether three channels are denoised together. None leaves that to the image.
     ratio_bias, sigma_bias, slope_bias
@@ -49,6 +51,7 @@ class NoiseModel:
     floor: Any = np.nan
     step: Any = 0.0
     allowance: Any = 0.0
+    ink: Any = 0.0
     joint: bool | None = None
     ratio_bias: Any = 0.0
     sigma_bias: Any = 1.0
@@ -59,7 +62,9 @@ class NoiseModel:
         if len(shape) not in (1, 2) or not 1 <= shape[-1] <= _MAX_COMPONENTS:
             raise ValueError(f"sigmas must be (K) or (channels, K) with K from 1 to 8, not {shape}")
         each, pair = shape[:-1], (*shape[:-1], 2)
-        shapes = dict.fromkeys(("level", "slope", "floor", "step", "allowance", "slope_bias"), each)
+        shapes = dict.fromkeys(
+            ("level", "slope", "floor", "step", "allowance", "ink", "slope_bias"), each
+        )
         shapes |= {"correlation": pair, "limits": pair}
         for name in self._arrays():
             try:

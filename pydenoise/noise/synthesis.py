@@ -10,6 +10,8 @@ from PIL import Image
 
 Floats = NDArray[np.floating]
 
+_SHARES = "channel_correlation", "impulses", "salt_pepper", "salt", "hot_pixels", "zingers"
+
 
 @dataclass
 class Recipe:
@@ -28,6 +30,8 @@ class Recipe:
     demosaic: bool = False
     impulses: float = 0.0
     salt_pepper: float = 0.0
+    salt: float = 0.5
+    whole_pixels: bool = False
     hot_pixels: float = 0.0
     zingers: float = 0.0
     hot_level: float = 10.0
@@ -39,7 +43,7 @@ class Recipe:
         for name, value in vars(self).items():
             if value is not None and name != "limits" and not np.all(np.asarray(value) >= 0):
                 raise ValueError(f"{name} must be at least 0, not {value}")
-        for name in ("channel_correlation", "impulses", "salt_pepper", "hot_pixels", "zingers"):
+        for name in _SHARES:
             if getattr(self, name) > 1:
                 raise ValueError(f"{name} is a share, from 0 to 1, not {getattr(self, name)}")
         if self.ratios is not None and (
@@ -52,20 +56,26 @@ def corrupt(clean: Floats, recipe: Recipe, rng: np.random.Generator) -> Floats:
     """A noisy copy of one frame (C, H, W)."""
     low, high = recipe.limits
     noise = _gaussian(clean, recipe, rng)
+    counted = clean
     if recipe.gain > 0:
-        rate = np.maximum(clean, 0) / recipe.gain
-        noise += recipe.gain * (rng.poisson(rate) - rate)
-    noisy = clean + _shape(noise, recipe, rng)
+        counts = rng.poisson(np.maximum(clean, 0) / recipe.gain)
+        counted = (recipe.gain * counts + np.minimum(clean, 0)).astype(clean.dtype)
+    shot = counted - clean
+    noisy = counted + (_shape(noise + shot, recipe, rng) - shot)  # plain counts stay exact
     if recipe.rician:
         noisy = np.hypot(noisy, _gaussian(clean, recipe, rng))
+    places = (1 if recipe.whole_pixels else len(clean), *clean.shape[1:])
     if recipe.impulses > 0:
-        hit = rng.random(clean.shape, np.float32) < recipe.impulses
+        hit = np.broadcast_to(rng.random(places, np.float32) < recipe.impulses, clean.shape)
         noisy[hit] = rng.uniform(low, high, hit.sum())
     if recipe.salt_pepper > 0:
-        hit = rng.random(clean.shape, np.float32) < recipe.salt_pepper
-        noisy[hit] = rng.choice([low, high], hit.sum())
-    _strike(noisy, recipe.hot_pixels, 1, recipe.hot_level * (high - low), rng)
-    _strike(noisy, recipe.zingers, 3, recipe.hot_level * (high - low), rng)
+        hit = rng.random(places, np.float32) < recipe.salt_pepper
+        values = np.zeros(places, noisy.dtype)
+        values[hit] = rng.choice([low, high], hit.sum(), p=[1 - recipe.salt, recipe.salt])
+        noisy = np.where(hit, values, noisy)
+    for share, width in (recipe.hot_pixels, 1), (recipe.zingers, 3):
+        if share > 0:
+            noisy += _hits(places, share, width, recipe.hot_level * (high - low), rng)
     if recipe.clip:
         noisy = noisy.clip(low, high)
     if recipe.jpeg is not None:
@@ -150,12 +160,11 @@ def _demosaic(noise: Floats, rng: np.random.Generator) -> Floats:
     return rgb if len(noise) == 3 else np.broadcast_to(rgb.mean(0), noise.shape)
 
 
-def _strike(
-    image: Floats, share: float, width: int, level: float, rng: np.random.Generator
-) -> None:
-    """Add bright hits of up to `width` pixels across and `level` high."""
-    if share == 0:
-        return
+def _hits(
+    shape: tuple[int, ...], share: float, width: int, level: float, rng: np.random.Generator
+) -> Floats:
+    """Bright hits of up to `width` pixels across and `level` high."""
+    image = np.zeros(shape)
     count = rng.binomial(image.size, share)
     channel, y, x = np.unravel_index(rng.integers(image.size, size=count), image.shape)
     peak = level * 10 ** rng.uniform(-1, 0, count)
@@ -165,6 +174,7 @@ def _strike(
         hit = (dy < down) & (dx < across) & (y + dy < image.shape[1]) & (x + dx < image.shape[2])
         part = np.where(solid | (dy + dx == 0), 1, rng.uniform(-0.3, 1, count).clip(0))
         image[channel[hit], y[hit] + dy, x[hit] + dx] += (peak * part)[hit]
+    return image
 
 
 def _jpeg(image: Floats, quality: int) -> Floats:

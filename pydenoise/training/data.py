@@ -11,17 +11,18 @@ from torch import Tensor
 from pydenoise.arrays.gaps import Scene
 from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt
 from pydenoise.training import scenes
-from pydenoise.training.recipes import random_recipe, random_sigma
+from pydenoise.training.recipes import counting_recipe, faint_recipe, random_recipe, random_sigma
 from pydenoise.training.scenes import log_uniform
 
 _SCENES = {
-    scenes.micrograph: 0.36,
-    scenes.star_field: 0.22,
-    scenes.line_art: 0.16,
-    scenes.dead_leaves: 0.1,
-    scenes.flat_field: 0.16,
+    scenes.micrograph: 0.32,
+    scenes.star_field: 0.19,
+    scenes.line_art: 0.27,
+    scenes.dead_leaves: 0.08,
+    scenes.flat_field: 0.14,
 }
-_GENERATED_SHARE = 0.16
+_DARK_SHARE = 0.03
+_ROUGH_SHARE = 0.06
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -64,11 +65,18 @@ class Pairs:
         return Batch(noisy, torch.where(ignored, noisy, clean), ignored, *rest)
 
     def _pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
+        if self.blind and rng.random() < _ROUGH_SHARE:
+            return self._rough_pair(side, rng)
         clean = self._scene(side, rng)
-        if self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.4:
-            recipe = Recipe()  # text and drawings, whose dots and strokes look like impulses
+        bounded = bool(clean.max() <= 1.05)
+        if self.blind and rng.random() < _DARK_SHARE:
+            clean, recipe = self._dark_field(side, rng), counting_recipe(rng)
+        elif self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
+            recipe = faint_recipe(
+                rng, bounded
+            )  # text and drawings, whose dots and strokes look like impulses
         elif self.blind:
-            recipe = random_recipe(rng, self.channels, bounded=bool(clean.max() <= 1.05))
+            recipe = random_recipe(rng, self.channels, bounded)
         else:
             recipe = Recipe(sigma=random_sigma(rng))
             if rng.random() < 0.1:  # grain that belongs to the image, so that σ is obeyed
@@ -89,13 +97,28 @@ class Pairs:
             noisy, clean = noisy.swapaxes(1, 2), clean.swapaxes(1, 2)
         return noisy, clean, np.full((1, 1, 1), np.max(recipe.sigma)), elsewhere
 
-    def _scene(self, side: int, rng: Generator) -> Floats:
-        if self.scenes and rng.random() < _GENERATED_SHARE:
+    def _rough_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
+        """Little or no noise, in an image that has no smooth part to show how little."""
+        crop = max((self._detailed_crop(side, rng) for _ in range(rng.integers(4, 12))), key=_grain)
+        crop = np.tensordot(_LUMA, crop, 1)[None] if self.channels == 1 else crop
+        clean = _sharpened(crop, rng) if rng.random() < 0.6 else crop
+        recipe = faint_recipe(rng)
+        elsewhere = np.array([1, log_uniform(rng, 3, 25) / 255])
+        return corrupt(clean, recipe, rng), clean, np.zeros((1, 1, 1)), elsewhere
+
+    def _dark_field(self, side: int, rng: Generator) -> Floats:
+        """A scene whose background is exactly black, so that counting photons leaves it so."""
+        scene = self._scene(side, rng, generated_share=0.8)
+        return (scene - np.quantile(scene, rng.uniform(0.3, 0.95))).clip(0)
+
+    def _scene(self, side: int, rng: Generator, generated_share: float = 0.18) -> Floats:
+        if self.scenes and rng.random() < generated_share:
             crop = _crop(self.scenes[rng.integers(len(self.scenes))], side, rng)
             crop = crop[rng.permutation(3)[: self.channels]]
         else:
             crop = self._photo(side, rng)
-        if rng.random() < 0.05:
+        is_flat = crop[0, ::8, ::8].std() < 0.02  # where the noise beside an edge shows most
+        if rng.random() < (0.3 if is_flat else 0.04):
             crop = crop + _glare(side, rng)[: self.channels]
         if rng.random() < 0.04:  # a sensor's dead rows, or the rim of a scan
             crop = crop.copy()
@@ -120,8 +143,8 @@ class Pairs:
             crop = np.stack([crop[0], *(self._detailed_crop(side, rng)[1] for _ in range(2))])
         elif rng.random() < 0.2:
             crop = crop[rng.permutation(3)]
-        if rng.random() < 0.15:  # sharpened, as by a camera or a scanner
-            crop = np.clip(crop + rng.uniform(0.3, 1.2) * (crop - blur(crop, 0.8)), 0, 1)
+        if rng.random() < 0.15:
+            crop = _sharpened(crop, rng)
         if rng.random() < 0.25:
             weave = rng.uniform(0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
             crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
@@ -156,6 +179,11 @@ def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool)
     return grassy.clip(0, max(clean.max(), 1))
 
 
+def _sharpened(crop: Floats, rng: Generator) -> Floats:
+    """As by a camera or a scanner."""
+    return np.clip(crop + rng.uniform(0.3, 1.2) * (crop - blur(crop, 0.8)), 0, 1)
+
+
 def _contrast(crop: np.ndarray) -> float:
     return float(crop[1, ::4, ::4].std())
 
@@ -172,7 +200,7 @@ def _crop(image: np.ndarray, side: int, rng: Generator) -> np.ndarray:
 
 def _glare(side: int, rng: Generator) -> Floats:
     """Something far brighter than the scene: stars, a lamp or a steep ramp."""
-    level, kind = log_uniform(rng, 1, 200), rng.integers(3)
+    level, kind = log_uniform(rng, 1, 200), rng.choice([0, 1, 1, 2])
     if kind == 0:
         return scenes.stars(side, rng, level)
     if kind == 1:

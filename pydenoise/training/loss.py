@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pydenoise.networks import fused
 from pydenoise.networks.features import (
-    PILOT_DROP_BIAS,
+    DROP_BIAS,
     REFINER_KEEP_BIAS,
     enlarge,
     noise_floor,
@@ -29,7 +29,7 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
 
     noisy, clean, counted = batch.noisy, batch.clean, ~batch.ignored
     limits = torch.stack([noisy.amin((2, 3)), noisy.amax((2, 3))], -1)
-    marks = torch.cat([limits, _floor(batch).expand(-1, network.channels, 1)], 2)
+    marks = torch.cat([limits, _floor(batch, limits).expand(-1, network.channels, 1)], 2)
     with _answers(network.pilot, network.refiner) as answers:
         draft = network.draft(noisy, marks)
         # Each stage learns alone. That keeps the pilot's doubt calibrated, which the fit needs.
@@ -42,23 +42,23 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
     pilot = _balanced(_errors(draft.estimate, batch)) + 0.02 * student_t
 
     keep, _, _, drop = answers[0].chunk(4, 1)
+    late_keep, _, late_drop = answers[1].chunk(3, 1)
+    background = enlarge(draft.seen.background)
     gates = [
         (keep, draft.seen.median, noisy),
-        (drop - PILOT_DROP_BIAS, draft.seen.median, enlarge(draft.seen.background)),
-        (answers[1].chunk(2, 1)[0] - REFINER_KEEP_BIAS, fixed.estimate, noisy),
+        (drop - DROP_BIAS, draft.seen.median, background),
+        (late_keep - REFINER_KEEP_BIAS, fixed.estimate, noisy),
+        (late_drop - DROP_BIAS, fixed.estimate, background),
     ]
     choices = sum(_choice(*gate, clean, draft.scale) for gate in gates)
     return _balanced(errors) + pilot + 0.02 * choices, errors
 
 
-def _floor(batch: Batch) -> Tensor:
+def _floor(batch: Batch, limits: Tensor) -> Tensor:
     """The noise floor of the whole image, of which the network sees only a crop."""
+    observed = batch.noisy.masked_fill(batch.ignored, torch.nan)
     own, noise = (
-        noise_floor(
-            fused.local_scale(x, fused.survey(x).median).masked_fill(
-                batch.ignored[:, :1], torch.nan
-            )
-        )
+        noise_floor(fused.local_scale(x, fused.survey(x).median), observed, limits)
         for x in (batch.noisy, batch.noisy - batch.clean)
     )
     quietest, smoothest = batch.elsewhere[:, None, :, None].unbind(2)

@@ -14,6 +14,13 @@ def _clean(rng: Generator) -> Recipe:
     return Recipe(sigma=0 if rng.random() < 0.7 else rng.uniform(0, 2) / 255)
 
 
+def faint_recipe(rng: Generator, bounded: bool = True) -> Recipe:
+    if rng.random() < 0.5:
+        return Recipe()
+    width = rng.uniform(0.3, 1) * (rng.random() < 0.25)
+    return Recipe(log_uniform(rng, 1, 10) / 255, blur=width, clip=bounded and rng.random() < 0.4)
+
+
 def _gaussian(rng: Generator) -> Recipe:
     return Recipe(sigma=random_sigma(rng))
 
@@ -29,14 +36,23 @@ def _mixture(rng: Generator) -> Recipe:
 def _impulses(rng: Generator) -> Recipe:
     sigma = 0 if rng.random() < 0.15 else log_uniform(rng, 2, 30) / 255
     share = rng.uniform(0.02, 0.42) if rng.random() < 0.8 else log_uniform(rng, 0.002, 0.05)
-    uniform = rng.choice([0, 1, rng.random()], p=[0.25, 0.65, 0.1])
-    return Recipe(sigma=sigma, impulses=share * uniform, salt_pepper=share * (1 - uniform))
+    uniform = rng.choice([0, 1, rng.random()], p=[0.32, 0.6, 0.08])
+    salt = rng.choice([0.5, 0, 1], p=[0.64, 0.18, 0.18])
+    share *= 1.3 if uniform == 0 and salt == 0.5 else 1
+    return Recipe(sigma, impulses=share * uniform, salt_pepper=share * (1 - uniform), salt=salt)
 
 
 def _shot(rng: Generator) -> Recipe:
     gain = log_uniform(rng, 0.001, 0.3) if rng.random() < 0.75 else log_uniform(rng, 0.1, 1.5)
     return Recipe(
         sigma=0 if rng.random() < 0.35 else gain**0.5 * log_uniform(rng, 0.03, 0.6), gain=gain
+    )
+
+
+def counting_recipe(rng: Generator) -> Recipe:
+    hot = log_uniform(rng, 3e-4, 3e-3) * (rng.random() < 0.35)
+    return Recipe(
+        gain=log_uniform(rng, 5e-4, 0.06), hot_pixels=hot, hot_level=log_uniform(rng, 3, 100)
     )
 
 
@@ -73,8 +89,8 @@ def _camera(rng: Generator) -> Recipe:
 
 _KINDS = (_clean, _gaussian, _mixture, _impulses, _shot, _rician, _correlated, _camera)
 _SHARES = {
-    1: (0.06, 0.13, 0.32, 0.25, 0.08, 0.01, 0.11, 0.04),
-    3: (0.06, 0.30, 0.12, 0.09, 0.08, 0.01, 0.06, 0.28),
+    1: (0.04, 0.13, 0.33, 0.26, 0.08, 0.01, 0.11, 0.04),
+    3: (0.04, 0.27, 0.12, 0.2, 0.07, 0.01, 0.05, 0.24),
 }
 
 
@@ -88,6 +104,9 @@ def random_recipe(rng: Generator, channels: int, bounded: bool) -> Recipe:
         recipe.variation = log_uniform(rng, 1.5, 8)
     if kind is not _impulses and rng.random() < 0.03:
         recipe.impulses = log_uniform(rng, 0.005, 0.2)
+    recipe.whole_pixels = rng.random() < 0.55
+    if channels > 1 and kind in (_gaussian, _mixture) and rng.random() < 0.12:
+        recipe.channel_correlation = min(rng.uniform(0.3, 1.5), 1)
     if channels > 1 and kind is not _shot and rng.random() < 0.3:
         recipe.channel_scales = [log_uniform(rng, 0.55, 1.5) for _ in range(channels)]
     if rng.random() < (0.1 if bounded else 0.5):

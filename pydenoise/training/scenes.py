@@ -69,11 +69,12 @@ def line_art(side: int, rng: Generator) -> Floats:
     draw = ImageDraw.Draw(canvas)
     draw.fontmode = str(rng.choice(["1", "L"]))
     letters, top = list(string.ascii_letters + string.digits + "     ..,,:;i-"), 0
+    is_small_print = rng.random() < 0.45
     while top < zoom * side:
-        size = int(zoom * log_uniform(rng, 8, 30))
-        words = "".join(rng.choice(letters, rng.integers(0, 70)))
+        size = int(zoom * log_uniform(rng, 8, 13 if is_small_print else 30))
+        words = "".join(rng.choice(letters, 70 if is_small_print else rng.integers(0, 70)))
         draw.text((int(rng.integers(-9, 40)), top), words, 255, ImageFont.load_default(size))
-        top += int(size * log_uniform(rng, 1.1, 4))
+        top += int(size * log_uniform(rng, 1.1, 1.4 if is_small_print else 4))
     for _ in range(rng.integers(0, 20)):
         left, right, up, down = np.sort(rng.integers(0, zoom * side, (2, 2))).ravel().tolist()
         outline = (draw.ellipse, draw.rectangle)[rng.integers(2)]

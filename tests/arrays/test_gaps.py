@@ -65,6 +65,13 @@ def test_saturated_areas_stay_and_are_not_noise(value):
     assert estimate_noise(noisy, components=1).sigmas == pytest.approx([12], rel=0.1)
 
 
+def test_zero_fill_far_below_the_image_does_not_spoil_its_edge():
+    noisy, rim = noisy_pattern(120, 120) + 3000, np.s_[70:80]
+    usual = rms(denoise(noisy)[rim], 3000 + pattern(120, 120)[rim])
+    noisy[80:] = 0
+    assert rms(denoise(noisy)[rim], 3000 + pattern(120, 120)[rim]) < 1.5 * usual
+
+
 @pytest.mark.parametrize("block", [(1, 2), (2, 2), (4, 4), (40, 1)])
 def test_pixel_art_and_icons_stay(rng, block):
     art = np.kron(rng.integers(0, 256, (12, 12)), np.ones(block)).astype(np.uint8)

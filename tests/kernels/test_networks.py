@@ -47,7 +47,7 @@ def test_fused_passes(put, rng, shape):
     agree("image_planes", image, seen, random(frames, 1, 1, 1), None)
     agree("pilot_result", image, seen, scale, answer)
     _, unit = agree("refiner_planes", image, seen, random(*shape), random(*shape), fit)
-    agree("refiner_result", image, random(*shape), unit, answer[:, : 2 * channels])
+    agree("refiner_result", image, seen, random(*shape), unit, answer[:, : 3 * channels])
 
 
 @pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)

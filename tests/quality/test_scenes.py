@@ -44,6 +44,13 @@ def test_a_steep_ramp(rng):
     assert rms(denoise(ramp + rng.normal(0, 3, X.shape)), ramp) < 3
 
 
+def test_a_hot_pixel_goes_however_faint_the_noise(rng):
+    ramp = 200.0 * X + 130 * Y
+    noisy = ramp + rng.normal(0, 3, X.shape)
+    noisy[50::40, 50::40] += 30_000
+    assert np.abs(denoise(noisy) - ramp).max() < 1000
+
+
 @pytest.mark.parametrize("fwhm", [2, 3, 5])
 def test_hot_pixels_go_and_stars_stay(rng, fwhm):
     light = stars(np.geomspace(1000, 50_000, 9), fwhm)
@@ -55,6 +62,19 @@ def test_hot_pixels_go_and_stars_stay(rng, fwhm):
     for y, x in CENTRES:
         near = np.hypot(Y - y, X - x) < 2 * fwhm
         assert result[near].sum() == pytest.approx(light[near].sum(), rel=0.03)
+
+
+@pytest.mark.parametrize("hot_pixels", [0, 0.001])
+def test_counted_photons_on_a_background_of_exactly_zero(hot_pixels):
+    light = stars(np.geomspace(20, 100, 9), 6)
+    noisy = add_noise(light, gain=1, hot_pixels=hot_pixels, hot_level=20, seed=0).round()
+    assert rms(denoise(noisy), light) < 0.8 * rms(add_noise(light, gain=1, seed=0), light)
+
+
+def test_salt_goes_from_a_black_background():
+    clean = np.where(np.hypot(Y - 96, X - 96) < 40, pattern(192, 192), 0)
+    noisy = add_noise(clean, salt_pepper=0.01, limits=(0, 255), seed=0)
+    assert psnr(denoise(noisy), clean) > psnr(noisy, clean) + 10
 
 
 def test_impulses_can_be_kept(rng):
@@ -98,8 +118,8 @@ def test_a_clean_photograph_stays(name):
 
 
 @pytest.mark.parametrize("smooth", ["1", "L"])
-@pytest.mark.parametrize("least", [38, pytest.param(45, marks=short)])
-def test_text_and_line_art_stay(smooth, least):
+@pytest.mark.parametrize("inverted", [False, True])
+def test_text_and_line_art_stay(smooth, inverted):
     page = Image.new("L", (256, 192), 255)
     draw = ImageDraw.Draw(page)
     draw.fontmode = smooth
@@ -112,7 +132,23 @@ def test_text_and_line_art_stay(smooth, least):
         )
     draw.line([0, 120, 255, 190], 0)
     draw.point([(x, 180) for x in range(4, 120, 9)], 0)
-    assert psnr(denoise(np.asarray(page)), page) > least
+    page = np.asarray(page) ^ np.uint8(255 * inverted)
+    assert psnr(denoise(page), page) > 45
+
+
+@pytest.mark.parametrize("size", [9, 12])
+@pytest.mark.parametrize("smooth", ["1", "L"])
+def test_a_page_of_small_print_stays_but_its_noise_goes(size, smooth):
+    page = Image.new("L", (256, 192), 255)
+    draw = ImageDraw.Draw(page)
+    draw.fontmode = smooth
+    for top in range(0, 192, size + 2):
+        line = ("The quick, brown fox; 0.125 jumps in a jiffy! " * 3)[top % 17 :]
+        draw.text((2, top), line, 0, ImageFont.load_default(size))
+    page = np.asarray(page)
+    np.testing.assert_array_equal(denoise(page), page)
+    noisy = add_noise(page, 20, clip=True, seed=0)
+    assert psnr(denoise(noisy), page) > psnr(noisy, page)
 
 
 def test_clipped_shadows_and_highlights_come_back_level():

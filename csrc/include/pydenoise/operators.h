@@ -120,8 +120,9 @@ class Operators {
                                const T* doubt, const T* ratios, const T* variances, const T* level,
                                const T* slope, const T* sigma, const T* marks, T* planes, T* unit,
                                void* scratch) const = 0;
-  virtual void refiner_result(Shape, Index channels, const T* image, const T* estimate,
-                              const T* unit, const T* answer, T* result) const = 0;
+  virtual void refiner_result(Shape, Index channels, const T* image, const T* background,
+                              const T* estimate, const T* unit, const T* answer,
+                              T* result) const = 0;
 };
 
 // Dense products, for which a GPU has libraries of its own.
