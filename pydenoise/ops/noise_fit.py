@@ -4,7 +4,7 @@ from torch import Tensor
 
 from pydenoise.ops import native
 
-EM_STEPS = 12
+EM_STEPS = 32  # components that overlap converge slowly
 
 
 def _new_model(

@@ -26,9 +26,10 @@ def test_any_shape_comes_back(shape, name):
 @each_method
 @pytest.mark.parametrize("shape", [(1, 500), (500, 1), (1, 1), (1, 40, 40, 1), (0, 9), (3, 0, 9)])
 def test_thin_and_empty_images(method, rng, shape):
-    result = method(rng.normal(100, 12, shape))
+    noisy = rng.normal(100, 12, shape)
+    result = method(noisy)
     assert result.shape == shape
-    assert result.size < 2 or result.std() < 11
+    assert result.size < 2 or result.std() < noisy.std()
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4, 7])

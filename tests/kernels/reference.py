@@ -79,7 +79,7 @@ def mean_field(visible, weights, biases, sweeps):
     return layers[1:]
 
 
-def fit_noise(noise, intensity, scale, residual, below, components):
+def fit_noise(noise, intensity, scale, residual, below, components, steps):
     """Ratios, variances, level, slope and correlation of one plane's samples."""
     kept = ~np.isnan(noise)
     noise, intensity, variance = noise[kept], intensity[kept], scale[kept] ** 2
@@ -97,7 +97,7 @@ def fit_noise(noise, intensity, scale, residual, below, components):
         np.ones(components) / components,
         np.exp(np.linspace(*ends, components) + 0.6),
     )
-    for _ in range(12):
+    for _ in range(steps):
         ratios, variances, *_ = em_step(noise, ratios, variances)
     sigma = np.prod(variances ** (ratios / 2))
     here, below = (np.nan_to_num(x / sigma).clip(-3, 3) for x in (residual, below))

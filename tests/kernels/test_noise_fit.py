@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pydenoise.ops.noise_fit import fit_noise
+from pydenoise.ops.noise_fit import EM_STEPS, fit_noise
 from tests.kernels import reference
 from tests.kernels.reference import assert_close, host
 
@@ -21,7 +21,7 @@ def test_agrees_with_the_reference(put, rng, count, components):
     given = [put(x) for x in samples(rng, count)]
     found = fit_noise(*given, components)
     for plane in range(2):
-        expected = reference.fit_noise(*(host(x[plane]) for x in given), components)
+        expected = reference.fit_noise(*(host(x[plane]) for x in given), components, EM_STEPS)
         for mine, theirs in zip(found, expected, strict=True):
             assert_close(mine[plane].float(), theirs, ulps=2000)
 
