@@ -130,14 +130,13 @@ class Blind(Restorer):
             draft = self._kept[1]
         else:
             draft = self.cascade.draft(unet.pad(scene.filled), self.fit.marks)
-        rounds, part, clean = ROUNDS[self.options.quality], inside, draft.estimate
+        rounds, part = ROUNDS[self.options.quality], inside
         for done, views in enumerate(rounds):
             reach = (len(rounds) - done) * self.cascade.sizes[1].reach
-            draft, part = draft._replace(estimate=clean).around(
-                part, reach + guards.REACH * self.guarded
-            )
-            del clean
+            draft, part = draft.around(part, reach + guards.REACH * self.guarded)
             clean = self.cascade.refine_views(draft, self.fit, views)
+            if done + 1 < len(rounds):
+                draft = draft.mended(clean)
         if self.guarded:
             factor = self.fit.factor(draft.estimate)
             clean = guards.correct(draft.image, clean, draft.doubt, factor, self.guards)

@@ -35,6 +35,14 @@ class Draft(NamedTuple):
             change(self.image), seen, freed, change(self.estimate), change(self.doubt), self.marks
         )
 
+    def mended(self, clean: Tensor) -> "Draft":
+        """With the estimate replaced where a better one lies beyond its doubt.
+
+        Replacing all of it would smooth texture a little more in every round.
+        """
+        share = ((clean - self.estimate).abs() / self.doubt - 0.5).clamp(0, 1)
+        return self._replace(estimate=torch.lerp(self.estimate, clean, share))
+
     def around(self, part: tuple[slice, slice], margin: int) -> tuple["Draft", tuple[slice, slice]]:
         """Only what lies within `margin` of some rows and columns, and their place in it."""
         height, width = self.image.shape[2:]

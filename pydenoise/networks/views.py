@@ -19,8 +19,8 @@ class View(NamedTuple):
 
 UPRIGHT, OPPOSITE = View((), False), View((2, 3), True)
 
-# For each quality, the refiner's rounds. Each round's mean result is the next one's estimate: that
-# tells impulses from detail better than more views of one estimate do.
+# For each quality, the refiner's rounds. Each round's mean result mends the next one's estimate:
+# that tells impulses from detail better than more views of one estimate do.
 ROUNDS = {
     "fast": [[UPRIGHT]],
     "best": [

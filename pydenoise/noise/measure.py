@@ -10,6 +10,7 @@ _STEPS = 40
 _CANDIDATES = 1 << 17
 _SMOOTH_SHARE = 0.15
 _LEAST_SAMPLES = 4096
+_TRUST = 100  # the samples, spread over all intensities, that the first slope is worth
 _SMOOTH_ERROR = 0.6  # the local mean's error in smooth parts, as a share of the pilot's doubt
 
 
@@ -33,7 +34,13 @@ def measure(start: NoiseFit, observed: Tensor, clean: Tensor, doubt: Tensor) -> 
     smoothest = roughness.nan_to_num(torch.inf).topk(count, largest=False).indices
     residual, doubt, intensity = (x.gather(2, smoothest) for x in samples)
     residual = residual.masked_fill(torch.arange(count, device=wanted.device) >= wanted, torch.nan)
-    return _fit_with_doubt(start, residual, _SMOOTH_ERROR * doubt, intensity)
+    return _fit_with_doubt(
+        start,
+        residual,
+        _SMOOTH_ERROR * doubt,
+        intensity,
+        _TRUST * samples[2].double().var(2, correction=0)[..., None, None],
+    )
 
 
 def _blur(x: Tensor, side: int) -> Tensor:
@@ -42,11 +49,12 @@ def _blur(x: Tensor, side: int) -> Tensor:
 
 
 def _fit_with_doubt(
-    start: NoiseFit, residual: Tensor, doubt: Tensor, intensity: Tensor
+    start: NoiseFit, residual: Tensor, doubt: Tensor, intensity: Tensor, trust: Tensor
 ) -> NoiseFit:
     """The likeliest mixture and slope, if each sample (B, C, N) is noise plus N(0, doubt²).
 
-    This is EM with Fisher scoring for the variances. NaN is ignored.
+    This is EM with Fisher scoring for the variances. NaN is ignored. Smooth parts may all have
+    one intensity, so the slope is drawn to that of `start`, with the weight `trust`.
     """
     counted = residual.isfinite()[:, :, None].double()
     square, extra = (x.double().nan_to_num().square()[:, :, None] for x in (residual, doubt))
@@ -71,9 +79,9 @@ def _fit_with_doubt(
         )
         # The ridge keeps a flat field, which has no range of intensities, from fitting a slope.
         ridge = (information * noise).sum((2, 3), keepdim=True) / 100 + LEAST_SIGMA**2
-        tilt = (score * lever).sum((2, 3), keepdim=True)
+        tilt = (score * lever).sum((2, 3), keepdim=True) - trust * (slope - start.slope[..., None])
         slope = slope + 0.5 * tilt / (
-            (information * lever.square()).sum((2, 3), keepdim=True) + ridge
+            (information * lever.square()).sum((2, 3), keepdim=True) + ridge + trust
         )
         variances = (variances * (1 + growth.clamp(-0.5, 1))).clamp_min(LEAST_SIGMA**2)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pydenoise import NoiseModel, add_noise, denoise, estimate_noise
-from tests.images import noisy_pattern, pattern, rms
+from tests.images import noisy_pattern, pattern, photograph, rms
 
 
 @pytest.mark.parametrize("strength", [0, 0.4, 1.2])
@@ -20,6 +20,12 @@ def test_sigma_is_obeyed():
     np.testing.assert_array_equal(none, noisy)
     assert rms(low, noisy) < 3
     assert rms(right, pattern()) < 6
+
+
+def test_best_keeps_as_much_texture_as_fast():
+    clean = np.dstack([photograph("grass")[:128, :128]] * 3) * np.float32([0.8, 1, 0.6])
+    noisy = add_noise(clean, 25, seed=0)
+    assert rms(denoise(noisy, quality="best"), clean) < 1.02 * rms(denoise(noisy), clean)
 
 
 def test_best_is_better():
