@@ -7,9 +7,8 @@ from PIL import Image
 
 from pydenoise.files.picture import Metadata, Picture, check_size
 
-Image.MAX_IMAGE_PIXELS = (
-    None  # it would refuse a phone's 200 megapixels; `check_size` has our limit
-)
+# Pillow would refuse a phone's 200 megapixels. `check_size` has our limit.
+Image.MAX_IMAGE_PIXELS = None
 
 
 def metadata(image: Image.Image) -> Metadata:

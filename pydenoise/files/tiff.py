@@ -99,7 +99,7 @@ def rewrite(source: Path, target: Path, process: Process) -> None:
         ) as writer:
             for number, (plane, pixels) in enumerate(results):
                 _write_anew(writer, plane.page, pixels, follows=file.is_imagej and number > 0)
-        tiff_exif.carry_over(file, target)
+        tiff_exif.carry_over([plane.page for plane in planes], target)
 
 
 def _processed(planes: list[Plane], process: Process) -> Iterator[tuple[Plane, np.ndarray]]:

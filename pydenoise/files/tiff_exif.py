@@ -20,8 +20,7 @@ def placeholders(page: Any, bigtiff: bool) -> list[tuple[Any, ...]]:
     return [(code - 1, kind, 1, 0, False) for code in _POINTERS if code in page.tags]
 
 
-def carry_over(source: Any, target: Path) -> None:
-    pages = [plane.page for plane in tiff_pages.planes(source)]
+def carry_over(pages: list[Any], target: Path) -> None:
     if not any(code in page.tags for page in pages for code in _POINTERS):
         return
     with tiff_pages.opened(target) as written, open(target, "r+b") as file:
@@ -33,7 +32,7 @@ def carry_over(source: Any, target: Path) -> None:
                     continue
                 end = file.seek(0, os.SEEK_END)
                 start = file.seek(end + end % 2)
-                _copy(source, old.tags[code], written).save(file)
+                _copy(old.parent, old.tags[code], written).save(file)
                 file.seek(spare.offset)
                 file.write(code.to_bytes(2, order))
                 file.seek(spare.offset + 4 + size)

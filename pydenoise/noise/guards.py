@@ -41,10 +41,8 @@ def find(
     """From the pilot's work on an image (B, C, H, W) that is NaN where it is ignored."""
     step = _step(sample.observed, sample.residual, fit.marks)
     contrast = sample.intensity.std(2, correction=0, keepdim=True)
-    allowance, page = (
-        _allowance(fit, contrast, observed, estimate, doubt),
-        is_page(observed, sample.observed),
-    )
+    allowance = _allowance(fit, contrast, observed, estimate, doubt)
+    page = is_page(observed, sample.observed)
     return Guards(step, allowance.masked_fill(page, _NOTHING), page * _TOWERING * contrast)
 
 
