@@ -7,6 +7,14 @@
 
 #include "cpu/simd.h"
 
+// GCC leaves independent chains of arithmetic in the order written, which is too long for the
+// processor to overlap. This is not a build option, because it slows the matrix products.
+#ifdef __clang__
+#define PD_INTERLEAVE
+#else
+#define PD_INTERLEAVE __attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
+
 namespace pydenoise::PD_TARGET {
 
 // Where a kernel is: pixels x, x + 1, ... of row y of one plane.
@@ -31,6 +39,13 @@ struct At {
   PD_INLINE Vec<T> get_row(const T* row, int dx = 0) const {
     if (interior || (x + dx >= 0 && x + dx + kCount <= width)) return load(row + x + dx);
     return gather<border>(row, width, x + dx, lane_numbers<T>());
+  }
+
+  // row[x + offset] of a longer row, or NaN past its end.
+  PD_INLINE Vec<T> get_further(const T* row, Index length, Index offset) const {
+    const Index left = length - x - offset;
+    if (__builtin_expect(left >= kCount, true)) return load(row + x + offset);
+    return lane_numbers<T>() < Int(left) ? load_first(row + x + offset, left) : splat(T(NAN));
   }
 
   // row[2 x + dx] of a row that is twice as long, or 0 past its end.
@@ -172,7 +187,7 @@ class Device {
 
   // The kernel is copied, so that the compiler knows that no store changes what it captured.
   template <class T, int N, Writes writes, class Kernel>
-  __attribute__((flatten)) static void visit(Block block, Shape shape, const Kernel kernel,
+  PD_INTERLEAVE __attribute__((flatten)) static void visit(Block block, Shape shape, const Kernel kernel,
                                              double* sums = nullptr) {
     Array<Vec<T>, N + 1> totals{};
     auto call = [&](Index y, Index x, bool interior) {

@@ -31,6 +31,7 @@ struct Simd {
   typedef T Values __attribute__((vector_size(kVectorBytes)));
   typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
   typedef Int Ints __attribute__((vector_size(kVectorBytes)));
+  typedef std::make_unsigned_t<Int> Bits __attribute__((vector_size(kVectorBytes)));
 };
 
 template <class T>
@@ -122,35 +123,37 @@ PD_INLINE V root(V v) {
   return v;
 }
 
-// Compilers do not always merge the loop above into one instruction.
+// Compilers do not always find the one instruction that each of these is.
 #if defined(__AVX512F__)
 PD_INLINE Vec<float> root(Vec<float> v) { return _mm512_maskz_sqrt_ps(0xffff, v); }
+PD_INLINE Vec<float> least(Vec<float> a, Vec<float> b) { return _mm512_maskz_min_ps(0xffff, a, b); }
+PD_INLINE Vec<float> most(Vec<float> a, Vec<float> b) { return _mm512_maskz_max_ps(0xffff, a, b); }
 #elif defined(__AVX2__)
 PD_INLINE Vec<float> root(Vec<float> v) { return _mm256_sqrt_ps(v); }
+PD_INLINE Vec<float> least(Vec<float> a, Vec<float> b) { return _mm256_min_ps(a, b); }
+PD_INLINE Vec<float> most(Vec<float> a, Vec<float> b) { return _mm256_max_ps(a, b); }
 #elif defined(__SSE2__)
 PD_INLINE Vec<float> root(Vec<float> v) { return _mm_sqrt_ps(v); }
+PD_INLINE Vec<float> least(Vec<float> a, Vec<float> b) { return _mm_min_ps(a, b); }
+PD_INLINE Vec<float> most(Vec<float> a, Vec<float> b) { return _mm_max_ps(a, b); }
 #endif
 
-constexpr double kLn2 = 0.693147180559945309;
+PD_INLINE Vec<float> magnitude(Vec<float> v) { return (Vec<float>)((Ints<float>)v & 0x7fffffff); }
 
-constexpr double factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
+constexpr double power_term(int n) { return n == 0 ? 1 : kLn2 / n * power_term(n - 1); }
 
-// e^x = 2^n e^r with |r| <= ln(2) / 2. Tiny results become 0, because denormals are slow.
+// 2^x = 2^n 2^r with |r| <= 1/2, for x up to 100. Tiny results become 0: denormals are slow.
 template <class V>
-PD_INLINE V exponential(V x) {
+PD_INLINE V power_of_two(V x) {
   using T = Element<V>;
   constexpr int mantissa = std::numeric_limits<T>::digits - 1, degree = sizeof(T) == 4 ? 6 : 12;
-  constexpr T limit = sizeof(T) == 4 ? 60 : 600, rounder = T(3LL << (mantissa - 1));
-  constexpr double ln2_high = 0.693359375, ln2_low = -2.121944400546905828e-4;
-  const V bounded = most(splat(-limit), least(splat(limit), x));
-  const V shifted = bounded * T(1 / kLn2) + rounder, n = shifted - rounder;
-  const V r = bounded - n * T(ln2_high) - n * T(ln2_low);
-  V series = splat(T(1 / factorial(degree)));
+  constexpr T lowest = sizeof(T) == 4 ? -86 : -860, rounder = T(3LL << (mantissa - 1));
+  const V shifted = x + rounder, r = x - (shifted - rounder);
+  V series = splat(T(power_term(degree)));
 #pragma GCC unroll 12
-  for (int k = degree - 1; k >= 0; --k) series = series * r + T(1 / factorial(k));
-  const Ints<T> power = (Ints<T>)shifted - (Ints<T>)splat(rounder);
-  const V result = series * (V)((power + (std::numeric_limits<T>::max_exponent - 1)) << mantissa);
-  return x < -limit ? V{} : result;
+  for (int k = degree - 1; k >= 0; --k) series = series * r + T(power_term(k));
+  using Bits = typename Simd<T>::Bits;
+  return x > lowest ? (V)((Bits)series + ((Bits)shifted << mantissa)) : V{};
 }
 
 // ln x = n ln 2 + 2 atanh((m - 1) / (m + 1)) with m near 1, for finite, normal, positive x.

@@ -22,8 +22,8 @@ PD_INLINE T root(T x) {
 }
 
 template <class T>
-PD_INLINE T exponential(T x) {
-  return std::exp(x);
+PD_INLINE T power_of_two(T x) {
+  return std::exp2(x);
 }
 
 template <class T>
@@ -53,6 +53,10 @@ struct At {
   template <Border border = Border::replicate>
   PD_INLINE T get_row(const T* row, int dx = 0) const {
     return row[dx == 0 ? x : fold<border>(x + dx, width - 1)];
+  }
+
+  PD_INLINE T get_further(const T* row, Index length, Index offset) const {
+    return x + offset < length ? row[x + offset] : T(NAN);
   }
 
   PD_INLINE T get_finer(const T* row, Index length, int dx) const {

@@ -12,7 +12,13 @@ namespace pydenoise::PD_TARGET {
 template <class T>
 constexpr double kLeastVariance = sizeof(T) == 4 ? 1e-36 : 1e-290;
 
-// One plane's mixture in the form that the E step wants: ln(r p(x)) = offset - slope x^2.
+// factor 2^(exponent - least_slope x^2), with a factor from 1 to the number of components.
+template <class T>
+struct Likelihood {
+  Vec<T> factor, exponent;
+};
+
+// One plane's mixture in the form that the E step wants: log2(r p(x)) = offset - slope x^2.
 template <class T, int K>
 struct Mixture {
   T offset[K], slope[K], precision[K];
@@ -24,24 +30,33 @@ struct Mixture {
     for (int k = 0; k < K; ++k) {
       if (ratios[k] > 0) widest = most<double>(variances[k], widest);
     }
-    least_slope = 0.5 / widest;
+    least_slope = 0.5 / widest / kLn2;
     for (int k = 0; k < K; ++k) {
       const double variance = most<double>(variances[k], +kLeastVariance<T>);
-      offset[k] = ::log(double(ratios[k])) - 0.5 * ::log(6.283185307179586477 * variance);
-      slope[k] = most(0.5 / variance - 0.5 / widest, 0.0);
+      offset[k] = ::log2(double(ratios[k])) - 0.5 * ::log2(6.283185307179586477 * variance);
+      slope[k] = most(0.5 / variance - 0.5 / widest, 0.0) / kLn2;
       precision[k] = 1 / variance;
     }
   }
 
-  // Equation 15, in logs: fills in the class weights and returns the log-likelihood.
-  PD_INLINE Vec<T> classify(Vec<T> square, Vec<T> (&weights)[K]) const {
+  // Equation 15, in logs: fills in the class weights.
+  PD_INLINE Likelihood<T> classify(Vec<T> square, Vec<T> (&weights)[K]) const {
     PD_UNROLL for (int k = 0; k < K; ++k) weights[k] = offset[k] - slope[k] * square;
     Vec<T> top = weights[0], total{};
     PD_UNROLL for (int k = 1; k < K; ++k) top = most(top, weights[k]);
-    PD_UNROLL for (int k = 0; k < K; ++k) total += weights[k] = exponential(weights[k] - top);
-    const Vec<T> share = 1 / total;
-    PD_UNROLL for (int k = 0; k < K; ++k) weights[k] *= share;
-    return top + logarithm(total) - least_slope * square;
+    if constexpr (K == 2) {  // the larger term is 1, which needs no power
+      const Vec<T> smaller = power_of_two(least(weights[0], weights[1]) - top);
+      total = 1 + smaller;
+      const Vec<T> high = 1 / total, low = smaller * high;
+      const auto first = weights[0] > weights[1];
+      weights[0] = first ? high : low;
+      weights[1] = first ? low : high;
+    } else {
+      PD_UNROLL for (int k = 0; k < K; ++k) total += weights[k] = power_of_two(weights[k] - top);
+      const Vec<T> share = 1 / total;
+      PD_UNROLL for (int k = 0; k < K; ++k) weights[k] *= share;
+    }
+    return {total, top};
   }
 
   PD_INLINE Vec<T> mean_precision(const Vec<T> (&weights)[K]) const {
@@ -54,7 +69,8 @@ struct Mixture {
 // NaN becomes 0, and the square stays far enough from overflow to be summed.
 template <class T>
 PD_INLINE Vec<T> safe_square(Vec<T> residual) {
-  return least(most(residual * residual, Vec<T>{}), splat(T(sizeof(T) == 4 ? 1e34 : 1e290)));
+  const Vec<T> square = least(residual * residual, splat(T(sizeof(T) == 4 ? 1e34 : 1e290)));
+  return residual == residual ? square : Vec<T>{};
 }
 
 // Calls body(std::integral_constant<int, components>), so that loops over components unroll.
@@ -82,29 +98,42 @@ void set_mixtures(const Device& device, Index planes, const T* ratios, const T* 
 template <class T, int K>
 Index em_steps(const Device& device, Shape shape, const T* residual, Index steps, T* ratios,
                T* variances, T* log_likelihood, void* scratch) {
-  constexpr int kSums = 2 * K + 1;
+  // Each place takes several samples: they share one logarithm, and their work overlaps.
+  constexpr int kSums = 2 * K + 1, kSamples = K <= 2 ? 8 : 2;
+  const Index length = shape.pixels();
+  const Shape places{shape.planes, 1, ceil_div(length, kSamples)};
   Arena arena(scratch);
   auto* mixtures = arena.take<Mixture<T, K>>(shape.planes);
-  auto* partials = arena.take<double>(Blocks(shape).count() * kSums);
+  auto* partials = arena.take<double>(Blocks(places).count() * kSums);
   if (!scratch) return arena.used();
 
   auto expect = PD_LAMBDA(At<T> at) {
-    const Vec<T> value = at.get(residual), square = safe_square<T>(value);
-    const Vec<T> counted = value == value ? splat(T(1)) : Vec<T>{};
-    Vec<T> weights[K];
-    Array<Vec<T>, kSums> terms;
-    terms[2 * K] = counted * mixtures[at.plane].classify(square, weights);
-    PD_UNROLL for (int k = 0; k < K; ++k) {
-      terms[k] = counted * weights[k];
-      terms[K + k] = square * weights[k];
+    Array<Vec<T>, kSums> terms{};
+    Likelihood<T> all{splat(T(1)), {}};
+    Vec<T> values[kSamples];
+    PD_UNROLL for (int i = 0; i < kSamples; ++i) {
+      values[i] = at.get_further(residual + at.plane * length, length, i * at.width);
     }
+    PD_UNROLL for (const Vec<T> value : values) {
+      const Vec<T> square = safe_square<T>(value);
+      Vec<T> weights[K];
+      const Likelihood<T> one = mixtures[at.plane].classify(square, weights);
+      all.factor *= value == value ? one.factor : splat(T(1));
+      all.exponent += value == value ? one.exponent : Vec<T>{};
+      PD_UNROLL for (int k = 0; k < K; ++k) {
+        terms[k] += value == value ? weights[k] : Vec<T>{};
+        terms[K + k] += square * weights[k];
+      }
+    }
+    terms[2 * K] = logarithm(all.factor) + T(kLn2) * all.exponent;
     return terms;
   };
   auto maximise = PD_LAMBDA(Index plane, const Array<double, kSums>& totals) {
     T *ratio = ratios + plane * K, *variance = variances + plane * K;
-    double count = 0;
-    for (int k = 0; k < K; ++k) count += totals[k];
-    log_likelihood[plane] = count > 0 ? totals[2 * K] / count : 0;
+    double count = 0, squares = 0;
+    for (int k = 0; k < K; ++k) count += totals[k], squares += totals[K + k];
+    const double common = kLn2 * mixtures[plane].least_slope * squares;
+    log_likelihood[plane] = count > 0 ? (totals[2 * K] - common) / count : 0;
     for (int k = 0; k < K && count > 0; ++k) {
       ratio[k] = totals[k] / count;
       variance[k] =
@@ -114,7 +143,7 @@ Index em_steps(const Device& device, Shape shape, const T* residual, Index steps
   };
   set_mixtures(device, shape.planes, ratios, variances, mixtures);
   for (Index step = 0; step < steps; ++step)
-    device.sum<T, kSums>(shape, partials, expect, maximise);
+    device.sum<T, kSums>(places, partials, expect, maximise);
   return 0;
 }
 

@@ -165,7 +165,7 @@ void pilot_result(const Device& device, Shape shape, Index channels, const T* im
                        drop = gate<T>(at.kind(3).get(answer) - 5);
           const Vec<T> fallback = blend<T>(at.get(median), enlarge<T>(at, background), drop);
           at.put(estimate, blend<T>(fallback, at.get(image), keep) + unit * at.kind(1).get(answer));
-          at.put(doubt, unit * exponential(clamp(at.kind(2).get(answer) - 1, T(8))));
+          at.put(doubt, unit * exponential<T>(clamp(at.kind(2).get(answer) - 1, T(8))));
         }
       });
 }

@@ -17,8 +17,11 @@
 
 namespace pydenoise::PD_TARGET {
 
-// Beyond the edge of a b c lies a a (replicate, the Neumann border) or b c (mirror).
-enum class Border { replicate, mirror };
+constexpr double kLn2 = 0.693147180559945309;
+
+// Before a b c d e lies a a (replicate, the Neumann border), c b (mirror) or d e (inwards, so that
+// a window of five holds no pixel twice).
+enum class Border { replicate, mirror, inwards };
 
 PD_INLINE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
@@ -41,6 +44,7 @@ PD_INLINE V magnitude(V a) {
 template <Border border, class I>
 PD_INLINE I fold(I i, I last) {
   if constexpr (border == Border::mirror) i = last - magnitude(last - magnitude(i));
+  if constexpr (border == Border::inwards) i = i < 0 ? i + 5 : i > last ? i - 5 : i;
   return least(most(i, I{}), last);
 }
 

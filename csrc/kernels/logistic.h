@@ -5,9 +5,15 @@
 
 namespace pydenoise::PD_TARGET {
 
+// It stops growing where a sigmoid has long been 0.
+template <class T>
+PD_INLINE Vec<T> exponential(Vec<T> x) {
+  return power_of_two(least(splat(T(86)), x * T(1 / kLn2)));
+}
+
 template <class T>
 PD_INLINE Vec<T> sigmoid(Vec<T> x) {
-  return x == x ? 1 / (1 + exponential(-x)) : x;
+  return x == x ? 1 / (1 + exponential<T>(-x)) : x;
 }
 
 template <class T>

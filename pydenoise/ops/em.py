@@ -1,5 +1,6 @@
 """Expectation-maximisation for mixtures of zero-mean Gaussians (CNN-EM, equations 14 and 15)."""
 
+import torch
 from torch import Tensor
 
 from pydenoise.ops import native
@@ -64,8 +65,12 @@ def _rows(residual: Tensor, ratios: Tensor) -> tuple[int, int, int]:
     return ratios.shape[:-1].numel(), 1, residual.shape[ratios.ndim - 1 :].numel()
 
 
-def _new_mixture(residual: Tensor, ratios: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor]:
-    return native.empty(ratios), native.empty(ratios), ratios.new_empty(ratios.shape[:-1])
+def _new_mixture(
+    residual: Tensor, ratios: Tensor, variances: Tensor, *_: object
+) -> tuple[Tensor, Tensor, Tensor]:
+    dense = torch.contiguous_format
+    copies = ratios.clone(memory_format=dense), variances.clone(memory_format=dense)
+    return *copies, ratios.new_empty(ratios.shape[:-1])
 
 
 def _new_weights(residual: Tensor, ratios: Tensor, *_: object) -> Tensor:
@@ -76,9 +81,7 @@ def _new_weights(residual: Tensor, ratios: Tensor, *_: object) -> Tensor:
 def _em_steps(
     residual: Tensor, ratios: Tensor, variances: Tensor, steps: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    result = _new_mixture(residual, ratios)
-    result[0].copy_(ratios)
-    result[1].copy_(variances)
+    result = _new_mixture(residual, ratios, variances)
     shape = _rows(residual, ratios)
     native.call("em_steps", shape, residual, ratios.shape[-1], steps, *result, scratch=True)
     return result

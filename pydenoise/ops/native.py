@@ -1,6 +1,7 @@
 """The bridge from tensors to the compiled kernels."""
 
 import ctypes
+import functools
 import importlib
 import math
 import os
@@ -60,19 +61,26 @@ def operators(like: Tensor) -> Any:
     if like.is_cuda:
         stream = torch.cuda.current_stream(like.device).cuda_stream
         return getattr(_cuda_module(), _DTYPES[like.dtype])(stream)
-    if like.device.type != "cpu":
+    if not like.is_cpu:
         raise ValueError(f"pydenoise runs on cpu and cuda devices, not {like.device.type}")
-    return getattr(_cpu, _DTYPES[like.dtype])(
-        torch.get_num_threads(), _parallel_for, instruction_set
-    )
+    return _cpu_operators(like.dtype, torch.get_num_threads(), instruction_set)
+
+
+@functools.cache
+def _cpu_operators(dtype: torch.dtype, threads: int, instructions: str) -> Any:
+    return getattr(_cpu, _DTYPES[dtype])(threads, _parallel_for, instructions)
 
 
 def call(name: str, *arguments: Any, scratch: bool = False) -> None:
     """Run a kernel. Tensors go as addresses, so those that it writes must be contiguous."""
-    dense = [a.contiguous() if isinstance(a, Tensor) else a for a in arguments]
-    like = next(a for a in dense if isinstance(a, Tensor))
+    dense, wire = [], []
+    for argument in arguments:
+        if isinstance(argument, Tensor):
+            dense.append(argument.contiguous())
+            argument = dense[-1].data_ptr()
+        wire.append(0 if argument is None else argument)
+    like = dense[0]
     kernel = getattr(operators(like), name)
-    wire = [a.data_ptr() if isinstance(a, Tensor) else 0 if a is None else a for a in dense]
     if scratch:
         memory = _scratch(kernel(*wire, 0), like)
         wire.append(memory.data_ptr())
@@ -84,7 +92,7 @@ def _scratch(size: int, like: Tensor) -> Tensor:
     """Each thread keeps its CPU memory: faulting in fresh pages costs more than most kernels."""
     if like.is_cuda or size > _KEPT_SCRATCH_BYTES:
         return empty(like, [size + 1], torch.uint8)
-    if not hasattr(_thread, "scratch") or len(_thread.scratch) <= size:
+    if not hasattr(_thread, "scratch") or _thread.scratch.numel() <= size:
         _thread.scratch = empty(like, [size + 1], torch.uint8)
     return _thread.scratch
 
@@ -162,6 +170,21 @@ def operator(
         torch.library.register_autograd(
             name, differentiate if backward else refuse, setup_context=remember
         )
-        return cast(Function, getattr(torch.ops.pydenoise, short).default)
+        dispatched = getattr(torch.ops.pydenoise, short).default
+
+        def run(*arguments: Any) -> Any:
+            """torch's dispatcher takes longer than a small kernel, so it is left out if it can be."""
+            unseen = can_bypass_torch() and not torch.overrides.has_torch_function(arguments)
+            return (function if unseen and all(map(_is_plain, arguments)) else dispatched)(
+                *arguments
+            )
+
+        return cast(Function, run)
 
     return register
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is not Tensor:
+        return value is None or type(value) in (int, float)
+    return value.is_cpu and not value.requires_grad and torch.func.debug_unwrap(value) is value

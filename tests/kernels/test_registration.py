@@ -1,7 +1,11 @@
+from functools import partial
+
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from pydenoise import ops
+from pydenoise.ops import noise_fit  # noqa: F401 - registers its operator
 
 
 def samples(device):
@@ -32,6 +36,13 @@ def test_an_operator_with_no_gradient_says_so():
     residual = torch.randn(9, requires_grad=True)
     with pytest.raises(NotImplementedError, match="no gradient"):
         ops.em_step(residual, torch.ones(1), torch.ones(1))[1].sum().backward()
+
+
+def test_transforms_and_tracers_see_the_operators():
+    g = torch.randn(3, 2, 4, 5)
+    shrink = partial(ops.shrink, threshold=0.5)
+    assert torch.equal(torch.vmap(shrink)(g), shrink(g))
+    assert torch.equal(make_fx(lambda x: shrink(x))(g)(2 * g), shrink(2 * g))
 
 
 def test_sums_do_not_depend_on_the_threads(threads):
