@@ -70,7 +70,7 @@ inline Index weight_gradient(const Device& device, Padded input, Padded gradient
       for (Index t = 0; t < count; ++t) {
         Tile tile;
         input.locate(first + t, tile.source);
-        Winograd::transform_input(tile, inputs, in.from(0, t * inputs));
+        Winograd::transform_input(tile, inputs, inputs, in.from(0, t * inputs));
         gradient.locate(first + t, tile.source);
         Winograd::transform_gradient(tile, outputs, out.from(0, t * outputs));
       }

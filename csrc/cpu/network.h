@@ -160,29 +160,35 @@ class Network {
     }
   }
 
-  // Calls move(offset in the planes, place in the ring) for each pair of pixels that a 2x2 pixel
+  // Calls move(place in the planes, place in the ring) for each pair of pixels that a 2x2 pixel
   // shuffle keeps together.
-  template <class Move>
-  PD_INLINE void shuffle(Index planes, const Ring& ring, Block block, Move move) const {
-    const Index channels = ring.channels, frame = block.plane / bands_;
+  template <class Float, class Move>
+  PD_INLINE void shuffle(Float* image, Index planes, const Ring& ring, Block block, Move move) const {
+    const Index channels = ring.channels, frame = block.plane / bands_, width = frames_.width;
     for (Index y = block.top; y < block.bottom; ++y) {
       float* row = ring.at(block.plane, y);
-      for (Index pair = 0; pair < 2 * planes; ++pair) {
-        const Index line = (frame * planes + pair / 2) * frames_.height + 2 * y + pair % 2;
-        const Index start = line * frames_.width + block.plane % bands_ * 2 * ring.span;
-        for (Index x = 0; x < block.right; ++x) move(start + 2 * x, row + x * channels + 2 * pair);
+      for (Index plane = 0; plane < planes; ++plane) {
+        const Index line = (frame * planes + plane) * frames_.height + 2 * y;
+        Float* from = image + line * width + block.plane % bands_ * 2 * ring.span;
+        for (Index x = 0; x < block.right; ++x) {
+          if (std::is_const_v<Float> && x % 8 == 0) {
+            for (Index dy : {2, 3}) __builtin_prefetch(from + dy * width + 2 * x, 0, 2);
+          }
+          move(from + 2 * x, row + x * channels + 4 * plane);
+          move(from + width + 2 * x, row + x * channels + 4 * plane + 2);
+        }
       }
     }
   }
 
   void read(const Layer& layer, const Ring& ring, Block block) const {
-    shuffle(layer.inputs, ring, block,
-            [from = input_](Index i, float* to) { std::memcpy(to, from + i, 2 * sizeof(float)); });
+    shuffle(input_, layer.inputs, ring, block,
+            [](const float* from, float* to) { std::memcpy(to, from, 2 * sizeof(float)); });
   }
 
   void write(const Layer& layer, const Ring& ring, Block block) const {
-    shuffle(layer.outputs, ring, block,
-            [to = output_](Index i, float* from) { std::memcpy(to + i, from, 2 * sizeof(float)); });
+    shuffle(output_, layer.outputs, ring, block,
+            [](float* to, const float* from) { std::memcpy(to, from, 2 * sizeof(float)); });
   }
 
   void convolve(Winograd& winograd, const float* bias, const Ring& source, const Ring& target,

@@ -35,8 +35,8 @@ class Winograd {
     while (done_ < added_) convolve_batch();
   }
 
-  static PD_INLINE void transform_input(const Tile& tile, Index pitch, Matrix<float> to) {
-    for (Index c = 0; c < pitch; c += kLanes<float>) {
+  static PD_INLINE void transform_input(const Tile& tile, Index channels, Index pitch, Matrix<float> to) {
+    for (Index c = 0; c < channels; c += kLanes<float>) {
       Array<V, 6> rows[6], line;
       PD_UNROLL for (int y = 0; y < 6; ++y) {
         const float* from = tile.source[y] + c;
@@ -76,7 +76,8 @@ class Winograd {
   void convolve_batch() {
     const Index inputs = layer_.inputs, outputs = layer_.outputs;
     if (inputs == 16 && outputs == 16) return convolve_batch<16, 16>();
-    if (inputs == 32 && outputs == 16) return convolve_batch<32, 16>();
+    if (inputs == 20 && outputs == 16) return convolve_batch<20, 16>();
+    if (inputs == 28 && outputs == 16) return convolve_batch<28, 16>();
     if (inputs == 32 && outputs == 32) return convolve_batch<32, 32>();
     if (inputs == 64 && outputs == 64) return convolve_batch<64, 64>();
     convolve_batch<0, 0>();
@@ -91,7 +92,7 @@ class Winograd {
     const Index count = least(added_ - done_, kTiles);
     const Tile* batch = tiles_ + done_ % (2 * kTiles);
     done_ += count;
-    for (Index t = 0; t < count; ++t) transform_input(batch[t], pitch, in.from(0, t * pitch));
+    for (Index t = 0; t < count; ++t) transform_input(batch[t], inputs, pitch, in.from(0, t * pitch));
     for (Index i = 0; i < 36; ++i) {
       if (i < count) {
         for (const float* row : batch[i].target) Ahead(row, row ? 4 * outputs : 0).fetch(outputs);
