@@ -12,6 +12,7 @@ from pydenoise.arrays.tiles import Tile, tiles
 from pydenoise.methods import restorers
 from pydenoise.methods.options import Options, choose_groups
 from pydenoise.networks.unet import LEAST_SIDE, STRIDE
+from pydenoise.ops import native
 
 # Elements at a time. A CPU is fastest while a batch stays in its cache.
 BATCH = {"cpu": 1 << 19, "cuda": 1 << 24}
@@ -58,6 +59,9 @@ def _restore(stack: Stack, batch: Window, options: Options, survey: Survey, room
     kind = restorers.Blind if options.sigma is None else restorers.KnownSigma
     seen = survey(stack, batch)
     is_whole = survey is overview and stack.layout.height * stack.layout.width <= WHOLE_PIXELS
+    if is_whole and _is_blank(seen):
+        yield batch, None
+        return
     groups, joint = choose_groups(options.groups(stack.layout.channels), seen)
     ways = [kind(options, seen, batch.channels, group) for group in groups]
 
@@ -68,3 +72,9 @@ def _restore(stack: Stack, batch: Window, options: Options, survey: Survey, room
 
     for tile in tiles(batch, room, max(way.halo for way in ways), STRIDE):
         yield tile.core, restore(tile)
+
+
+def _is_blank(frames: Tensor) -> bool:
+    """Whether each plane holds one value. The first row mostly settles it."""
+    corner = frames[:, :, :1, :1]
+    return not any(native.maybe(part != corner) for part in (frames[:, :, :1], frames))

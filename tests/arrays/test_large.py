@@ -70,13 +70,20 @@ def test_arrays_on_disk_stream_through_out(tmp_path, kind):
 
 
 def test_a_stack_past_two_to_the_31_elements(tmp_path):
-    stack = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=(33_000, 256, 256))
-    stack[-1] = noisy_pattern(256, 256).clip(0, 255)
-    out = np.zeros((2, 256, 256), np.uint8)
-    denoise(stack[::32_999], channel_axis=None, out=out)
-    np.testing.assert_array_equal(out, [stack[0], denoise(stack[-1])])
-    windows = list(Layout(stack.shape, None).batches(tiled.BATCH["cpu"]))
-    assert windows[-1].frames[0].stop == 33_000
+    stack = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=(2060, 1024, 1024))
+    stack[-1] = noisy_pattern(1024, 1024).clip(0, 255)
+    written = {}
+
+    class Ends:
+        shape, dtype = stack.shape, stack.dtype
+
+        def __setitem__(self, index, frames):
+            if frames.any():
+                written[index[0].start] = frames[0].copy()
+
+    denoise(stack, out=Ends())
+    assert list(written) == [2059]
+    np.testing.assert_array_equal(written[2059], denoise(stack[-1]))
 
 
 def test_threads_change_no_more_than_rounding(threads):
