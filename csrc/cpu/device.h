@@ -187,8 +187,9 @@ class Device {
 
   // The kernel is copied, so that the compiler knows that no store changes what it captured.
   template <class T, int N, Writes writes, class Kernel>
-  PD_INTERLEAVE __attribute__((flatten)) static void visit(Block block, Shape shape, const Kernel kernel,
-                                             double* sums = nullptr) {
+  PD_INTERLEAVE __attribute__((flatten)) static void visit(Block block, Shape shape,
+                                                           const Kernel kernel,
+                                                           double* sums = nullptr) {
     Array<Vec<T>, N + 1> totals{};
     auto call = [&](Index y, Index x, bool interior) {
       const At<T> at{block.plane, y, x, shape.height, shape.width, interior};

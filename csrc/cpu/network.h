@@ -163,7 +163,8 @@ class Network {
   // Calls move(place in the planes, place in the ring) for each pair of pixels that a 2x2 pixel
   // shuffle keeps together.
   template <class Float, class Move>
-  PD_INLINE void shuffle(Float* image, Index planes, const Ring& ring, Block block, Move move) const {
+  PD_INLINE void shuffle(Float* image, Index planes, const Ring& ring, Block block,
+                         Move move) const {
     const Index channels = ring.channels, frame = block.plane / bands_, width = frames_.width;
     for (Index y = block.top; y < block.bottom; ++y) {
       float* row = ring.at(block.plane, y);

@@ -35,7 +35,8 @@ class Winograd {
     while (done_ < added_) convolve_batch();
   }
 
-  static PD_INLINE void transform_input(const Tile& tile, Index channels, Index pitch, Matrix<float> to) {
+  static PD_INLINE void transform_input(const Tile& tile, Index channels, Index pitch,
+                                        Matrix<float> to) {
     for (Index c = 0; c < channels; c += kLanes<float>) {
       Array<V, 6> rows[6], line;
       PD_UNROLL for (int y = 0; y < 6; ++y) {
@@ -92,7 +93,8 @@ class Winograd {
     const Index count = least(added_ - done_, kTiles);
     const Tile* batch = tiles_ + done_ % (2 * kTiles);
     done_ += count;
-    for (Index t = 0; t < count; ++t) transform_input(batch[t], inputs, pitch, in.from(0, t * pitch));
+    for (Index t = 0; t < count; ++t)
+      transform_input(batch[t], inputs, pitch, in.from(0, t * pitch));
     for (Index i = 0; i < 36; ++i) {
       if (i < count) {
         for (const float* row : batch[i].target) Ahead(row, row ? 4 * outputs : 0).fetch(outputs);

@@ -9,6 +9,8 @@
 
 namespace pydenoise::PD_TARGET {
 
+constexpr int kKeepBias = 3, kDropBias = 5;
+
 template <class T>
 PD_INLINE Vec<T> squash(Vec<T> x) {
   const Vec<T> size = least(magnitude(x) / 8, splat(T(4096)));
@@ -16,15 +18,20 @@ PD_INLINE Vec<T> squash(Vec<T> x) {
   return x < 0 ? -squashed : squashed;
 }
 
-// Exact at both ends, however far apart they are.
 template <class T>
-PD_INLINE Vec<T> blend(Vec<T> from, Vec<T> to, Vec<T> share) {
-  return share < T(0.5) ? from + share * (to - from) : to - (1 - share) * (to - from);
+PD_INLINE Vec<T> level_off(Vec<T> x) {
+  x = clamp(x * T(1.0 / 12), T(4096));
+  return 6 * x / root(x * x + 1);
 }
 
+// Exact at both ends, however far apart they are.
 template <class T>
-PD_INLINE Vec<T> gate(Vec<T> logit) {
-  return least(most(T(1.02) * sigmoid<T>(logit) - T(0.01), Vec<T>{}), splat(T(1)));
+PD_INLINE Vec<T> gate(Vec<T> shut, Vec<T> opened, Vec<T> logit, Vec<T> unit) {
+  const Vec<T> gap = opened - shut,
+               steepness = least(1 + magnitude(gap) / (24 * unit), splat(T(8)));
+  const Vec<T> share =
+      least(most(T(1.02) * sigmoid<T>(steepness * logit) - T(0.01), Vec<T>{}), splat(T(1)));
+  return share < T(0.5) ? shut + share * gap : opened - (1 - share) * gap;
 }
 
 // Bilinear interpolation of 4x4 cells.
@@ -42,37 +49,11 @@ PD_INLINE Vec<T> enlarge(At<T> at, const T* cells) {
   return rows[0] + (T((at.y + 2) & 3) + T(0.5)) / 4 * (rows[1] - rows[0]);
 }
 
-template <int reach, class T>
-PD_INLINE Vec<T> box_mean(At<T> at, const T* image) {
+template <class T>
+PD_INLINE Vec<T> mean_of_nine(At<T> at, const T* image) {
   Vec<T> total{};
-  for (int y = -reach; y <= reach; ++y) {
-    PD_UNROLL for (int x = -reach; x <= reach; ++x) total += at.get(image, y, x);
-  }
-  return total / T((2 * reach + 1) * (2 * reach + 1));
-}
-
-// From half resolution to cells: their means' local median, blurred.
-template <class T>
-void robust_cells(const Device& device, Shape half, const T* image, T* spare, T* cells) {
-  sum_cells(device, half, image, T(0.25), cells);
-  separable_median(device, halved(half), cells, spare);
-  device.each<T>(halved(half), PD_LAMBDA(At<T> at) { at.put(cells, box_mean<1>(at, spare)); });
-}
-
-template <class T>
-Index survey(const Device& device, Shape shape, const T* image, T* median, T* background, T* swell,
-             void* scratch) {
-  Arena arena(scratch);
-  T* half = arena.take<T>(halved(shape).size());
-  if (!scratch) return arena.used();
-
-  separable_median(device, shape, image, median);
-  sum_cells(device, shape, median, T(0.25), half);
-  robust_cells(device, halved(shape), half, swell, background);
-  device.each<T>(
-      halved(halved(shape)),
-      PD_LAMBDA(At<T> at) { at.put(swell, at.get(background) - box_mean<3>(at, background)); });
-  return 0;
+  PD_UNROLL for (int i = 0; i < 9; ++i) total += at.get(image, i / 3 - 1, i % 3 - 1);
+  return total / 9;
 }
 
 template <class T>
@@ -102,24 +83,32 @@ Index local_scale(const Device& device, Shape shape, Index channels, const T* im
         }
         at.put(rough, total / T(4 * channels));
       });
-  separable_median(device, half, rough, typical);
-  robust_cells(device, half, typical, rough, cells);
+  knights_median(device, half, rough, typical);
+  sum_cells(device, half, typical, T(0.25), cells);
+  knights_median(device, halved(half), cells, rough);
+  device.each<T>(halved(half), PD_LAMBDA(At<T> at) { at.put(cells, mean_of_nine(at, rough)); });
   device.each<T>(
       shape, PD_LAMBDA(At<T> at) { at.put(scale, enlarge(at, cells) + T(kLeastSigma)); });
   return 0;
 }
 
-// One channel of one frame, and its planes among the `kinds` that a network reads or writes.
+// One channel of one frame, and its place in a network's `planes`: each kind has one per channel.
 template <class T>
 struct Channel : At<T> {
   Index first, channels;
 
-  PD_INLINE Channel(At<T> frame, Index channel, Index count, Index kinds)
+  PD_INLINE Channel(At<T> frame, Index channel, Index count, Index planes)
       : At<T>(frame.in(frame.plane * count + channel)),
-        first(frame.plane * count * kinds + channel),
+        first(frame.plane * planes + channel),
         channels(count) {}
 
   PD_INLINE At<T> kind(int k) const { return this->in(first + k * channels); }
+
+  PD_INLINE void put_steps(const T* image, Vec<T> per_unit, T* planes) const {
+    const Vec<T> value = this->get(image);
+    kind(0).put(planes, squash<T>((this->get(image, 1) - value) * per_unit));
+    kind(1).put(planes, squash<T>((this->get(image, 0, 1) - value) * per_unit));
+  }
 
   PD_INLINE Vec<T> clipped(Vec<T> value, const T* marks) const {
     const Vec<T> one = splat(T(1)), zero{};
@@ -133,49 +122,56 @@ struct Channel : At<T> {
 };
 
 template <class T>
-void image_planes(const Device& device, Shape shape, Index channels, const T* image,
-                  const T* median, const T* background, const T* swell, const T* scale,
-                  const T* marks, T* planes) {
+void steps(const Device& device, Shape shape, Index channels, const T* image, const T* units,
+           T* planes) {
+  device.each<T>(
+      shape, PD_LAMBDA(At<T> frame) {
+        const Vec<T> per_unit = 1 / frame.get(units);
+        for (Index c = 0; c < channels; ++c) {
+          Channel<T>(frame, c, channels, 2 * channels).put_steps(image, per_unit, planes);
+        }
+      });
+}
+
+template <class T>
+void pilot_planes(const Device& device, Shape shape, Index channels, const T* image,
+                  const T* median, const T* scale, const T* marks, T* planes) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         const Vec<T> per_unit = 1 / frame.get(scale);
         for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, marks ? 5 : 3);
+          const Channel<T> at(frame, c, channels, 4 * channels + 1);
           const Vec<T> value = at.get(image);
-          at.kind(0).put(planes, squash<T>((value - at.get(median)) * per_unit));
-          at.kind(1).put(planes, squash<T>((value - enlarge<T>(at, background)) * per_unit));
-          at.kind(2).put(planes, squash<T>(4 * enlarge<T>(at, swell) * per_unit));
-          if (!marks) continue;
+          at.put_steps(image, per_unit, planes);
+          at.kind(2).put(planes, squash<T>((value - at.get(median)) * per_unit));
           at.kind(3).put(planes, at.clipped(value, marks));
-          at.kind(4).put(planes, at.above_floor(per_unit, marks));
+          if (c == 0) at.kind(4).put(planes, at.above_floor(per_unit, marks));
         }
       });
 }
 
 template <class T>
 void pilot_result(const Device& device, Shape shape, Index channels, const T* image,
-                  const T* median, const T* background, const T* scale, const T* answer,
-                  T* estimate, T* doubt) {
+                  const T* median, const T* scale, const T* answer, T* estimate, T* doubt) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         const Vec<T> unit = frame.get(scale);
         for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, 4);
-          const Vec<T> keep = gate<T>(at.kind(0).get(answer)),
-                       drop = gate<T>(at.kind(3).get(answer) - 5);
-          const Vec<T> fallback = blend<T>(at.get(median), enlarge<T>(at, background), drop);
-          at.put(estimate, blend<T>(fallback, at.get(image), keep) + unit * at.kind(1).get(answer));
-          at.put(doubt, unit * exponential<T>(clamp(at.kind(2).get(answer) - 1, T(8))));
+          const Channel<T> at(frame, c, channels, 3 * channels);
+          const Vec<T> keep = at.kind(0).get(answer);
+          const Vec<T> correction = unit * at.kind(1).get(answer);
+          const Vec<T> error = unit * exponential<T>(clamp(at.kind(2).get(answer) - 1, T(8)));
+          at.put(estimate, gate<T>(at.get(median), at.get(image), keep, unit) + correction);
+          at.put(doubt, error);
         }
       });
 }
 
 template <class T, int K>
 Index refiner_planes(const Device& device, Shape shape, Index channels, Index components,
-                     const T* image, const T* background, const T* swell, const T* estimate,
-                     const T* doubt, const T* ratios, const T* variances, const T* level,
-                     const T* slope, const T* sigma, const T* marks, T* planes, T* units,
-                     void* scratch) {
+                     const T* image, const T* estimate, const T* doubt, const T* ratios,
+                     const T* variances, const T* level, const T* slope, const T* sigma,
+                     const T* marks, T* planes, T* units, void* scratch) {
   Arena arena(scratch);
   auto* mixtures = arena.take<Mixture<T, K>>(shape.planes * channels);
   if (!scratch) return arena.used();
@@ -191,7 +187,7 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
         const Vec<T> unit = root(variance / T(channels)), per_unit = 1 / unit;
         frame.put(units, unit);
         for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, 7);
+          const Channel<T> at(frame, c, channels, 6 * channels + 1);
           const Vec<T> value = at.get(image), guess = at.get(estimate), error = at.get(doubt);
           const Vec<T> residual = value - guess;
           const Vec<T> relief = 1 / variance_factor(guess - level[at.plane], slope[at.plane]);
@@ -199,13 +195,12 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
           const Vec<T> expected = (safe_square<T>(residual) + error * error) * relief;
           mixtures[at.plane].classify(expected, weights);
           const Vec<T> precision = mixtures[at.plane].mean_precision(weights) * relief;
-          at.kind(0).put(planes, squash<T>((guess - enlarge<T>(at, background)) * per_unit));
-          at.kind(1).put(planes, squash<T>(residual * per_unit));
-          at.kind(2).put(planes, squash<T>(residual * precision * unit));
-          at.kind(3).put(planes, squash<T>(4 * enlarge<T>(at, swell) * per_unit));
+          at.put_steps(estimate, per_unit, planes);
+          at.kind(2).put(planes, level_off<T>(residual * per_unit));
+          at.kind(3).put(planes, level_off<T>(residual * precision * unit));
           at.kind(4).put(planes, (clamp(logarithm(error * per_unit), T(6)) + 1) / 2);
           at.kind(5).put(planes, at.clipped(value, marks));
-          at.kind(6).put(planes, at.above_floor(per_unit, marks));
+          if (c == 0) at.kind(6).put(planes, at.above_floor(per_unit, marks));
         }
       });
   return 0;
@@ -213,17 +208,17 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
 
 template <class T>
 void refiner_result(const Device& device, Shape shape, Index channels, const T* image,
-                    const T* background, const T* estimate, const T* units, const T* answer,
+                    const T* median, const T* estimate, const T* units, const T* answer,
                     T* result) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, 3);
-          const Vec<T> keep = gate<T>(at.kind(0).get(answer) - 3);
-          const Vec<T> correction = frame.get(units) * at.kind(1).get(answer);
-          const Vec<T> drop = gate<T>(at.kind(2).get(answer) - 5);
-          const Vec<T> fallback = blend<T>(at.get(estimate), enlarge<T>(at, background), drop);
-          at.put(result, blend<T>(fallback, at.get(image), keep) + correction);
+          const Channel<T> at(frame, c, channels, 3 * channels);
+          const Vec<T> unit = frame.get(units), keep = at.kind(0).get(answer) - T(kKeepBias);
+          const Vec<T> correction = unit * at.kind(1).get(answer);
+          const Vec<T> drop = at.kind(2).get(answer) - T(kDropBias);
+          const Vec<T> fallback = gate<T>(at.get(estimate), at.get(median), drop, unit);
+          at.put(result, gate<T>(fallback, at.get(image), keep, unit) + correction);
         }
       });
 }

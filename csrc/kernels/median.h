@@ -1,4 +1,4 @@
-// Median filters, by sorting networks. Borders are mirrored, so a corner pixel can be an outlier.
+// Median filters, by sorting networks. No border is replicated, so a corner can be an outlier.
 #pragma once
 
 #include "kernels/grid.h"
@@ -12,19 +12,19 @@ PD_INLINE V median_of_five(const V (&v)[5]) {
   return most(least(low, high), least(most(low, high), v[4]));
 }
 
-// The median of five rows' medians of five.
+// Of 5x5 pixels, the median of five medians, each of pixels a knight's move apart.
 template <class T>
-void separable_median(const Device& device, Shape shape, const T* image, T* result) {
+void knights_median(const Device& device, Shape shape, const T* image, T* result) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> at) {
-        Vec<T> rows[5], row[5];
-        PD_UNROLL for (int y = 0; y < 5; ++y) {
-          PD_UNROLL for (int x = 0; x < 5; ++x) {
-            row[x] = at.template get<Border::mirror>(image, y - 2, x - 2);
+        Vec<T> medians[5], group[5];
+        PD_UNROLL for (int start = 0; start < 5; ++start) {
+          PD_UNROLL for (int y = 0; y < 5; ++y) {
+            group[y] = at.template get<Border::inwards>(image, y - 2, (start + 2 * y) % 5 - 2);
           }
-          rows[y] = median_of_five(row);
+          medians[start] = median_of_five(group);
         }
-        at.put(result, median_of_five(rows));
+        at.put(result, median_of_five(medians));
       });
 }
 

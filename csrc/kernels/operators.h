@@ -75,9 +75,8 @@ class DeviceOperators : public Interface {
     kernels::activate<T>(device_, shape, input, gain, biases, tolerance, means, moved);
   }
 
-  Index survey(Shape shape, const T* image, T* median, T* background, T* swell,
-               void* scratch) const override {
-    return kernels::survey<T>(device_, shape, image, median, background, swell, scratch);
+  void median(Shape shape, const T* image, T* result) const override {
+    knights_median<T>(device_, shape, image, result);
   }
 
   Index local_scale(Shape shape, Index channels, const T* image, const T* median, T* scale,
@@ -85,35 +84,35 @@ class DeviceOperators : public Interface {
     return kernels::local_scale<T>(device_, shape, channels, image, median, scale, scratch);
   }
 
-  void image_planes(Shape shape, Index channels, const T* image, const T* median,
-                    const T* background, const T* swell, const T* scale, const T* marks,
-                    T* planes) const override {
-    kernels::image_planes<T>(device_, shape, channels, image, median, background, swell, scale,
-                             marks, planes);
+  void steps(Shape shape, Index channels, const T* image, const T* unit, T* planes) const override {
+    kernels::steps<T>(device_, shape, channels, image, unit, planes);
   }
 
-  void pilot_result(Shape shape, Index channels, const T* image, const T* median,
-                    const T* background, const T* scale, const T* answer, T* estimate,
-                    T* doubt) const override {
-    kernels::pilot_result<T>(device_, shape, channels, image, median, background, scale, answer,
-                             estimate, doubt);
+  void pilot_planes(Shape shape, Index channels, const T* image, const T* median, const T* scale,
+                    const T* marks, T* planes) const override {
+    kernels::pilot_planes<T>(device_, shape, channels, image, median, scale, marks, planes);
+  }
+
+  void pilot_result(Shape shape, Index channels, const T* image, const T* median, const T* scale,
+                    const T* answer, T* estimate, T* doubt) const override {
+    kernels::pilot_result<T>(device_, shape, channels, image, median, scale, answer, estimate,
+                             doubt);
   }
 
   Index refiner_planes(Shape shape, Index channels, Index components, const T* image,
-                       const T* background, const T* swell, const T* estimate, const T* doubt,
-                       const T* ratios, const T* variances, const T* level, const T* slope,
-                       const T* sigma, const T* marks, T* planes, T* unit,
-                       void* scratch) const override {
+                       const T* estimate, const T* doubt, const T* ratios, const T* variances,
+                       const T* level, const T* slope, const T* sigma, const T* marks, T* planes,
+                       T* unit, void* scratch) const override {
     // Only two builds of this large kernel: rarer mixtures are padded with empty components.
     const auto kernel = components <= 2 ? kernels::refiner_planes<T, 2>
                                         : kernels::refiner_planes<T, kMaxComponents>;
-    return kernel(device_, shape, channels, components, image, background, swell, estimate, doubt,
-                  ratios, variances, level, slope, sigma, marks, planes, unit, scratch);
+    return kernel(device_, shape, channels, components, image, estimate, doubt, ratios, variances,
+                  level, slope, sigma, marks, planes, unit, scratch);
   }
 
-  void refiner_result(Shape shape, Index channels, const T* image, const T* background,
+  void refiner_result(Shape shape, Index channels, const T* image, const T* median,
                       const T* estimate, const T* unit, const T* answer, T* result) const override {
-    kernels::refiner_result<T>(device_, shape, channels, image, background, estimate, unit, answer,
+    kernels::refiner_result<T>(device_, shape, channels, image, median, estimate, unit, answer,
                                result);
   }
 

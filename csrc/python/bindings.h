@@ -51,9 +51,10 @@ void bind_operators(py::module_& module, const std::string& dtype) {
       .def("fit_noise", unlocked(&Ops::fit_noise))
       .def("acwmf", unlocked(&Ops::acwmf))
       .def("activate", unlocked(&Ops::activate))
-      .def("survey", unlocked(&Ops::survey))
+      .def("median", unlocked(&Ops::median))
       .def("local_scale", unlocked(&Ops::local_scale))
-      .def("image_planes", unlocked(&Ops::image_planes))
+      .def("steps", unlocked(&Ops::steps))
+      .def("pilot_planes", unlocked(&Ops::pilot_planes))
       .def("pilot_result", unlocked(&Ops::pilot_result))
       .def("refiner_planes", unlocked(&Ops::refiner_planes))
       .def("refiner_result", unlocked(&Ops::refiner_result));

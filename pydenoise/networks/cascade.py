@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from pydenoise.networks import features, fused
-from pydenoise.networks.features import Survey
 from pydenoise.networks.unet import STRIDE, Size, UNet
 from pydenoise.networks.views import UPRIGHT, View
 from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
@@ -21,7 +20,7 @@ class Draft(NamedTuple):
     """The pilot's work on an image (B, C, H, W)."""
 
     image: Tensor
-    seen: Survey
+    centre: Tensor  # its median
     scale: Tensor
     estimate: Tensor
     doubt: Tensor  # the standard deviation of the estimate's error
@@ -29,11 +28,9 @@ class Draft(NamedTuple):
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Draft":
         """Change what the refiner needs, and free the rest."""
-        freed = self.scale.new_empty(0)
-        seen = Survey(freed, change(self.seen.background), change(self.seen.swell))
-        return Draft(
-            change(self.image), seen, freed, change(self.estimate), change(self.doubt), self.marks
-        )
+        image, centre, scale, estimate, doubt, marks = self
+        freed = scale.new_empty(0)
+        return Draft(change(image), change(centre), freed, change(estimate), change(doubt), marks)
 
     def mended(self, clean: Tensor) -> "Draft":
         """With the estimate replaced where a better one lies beyond its doubt.
@@ -52,8 +49,7 @@ class Draft(NamedTuple):
             return self, part
 
         def crop(x: Tensor) -> Tensor:
-            n = height // x.shape[2]
-            return x[:, :, top // n : bottom // n, left // n : right // n].contiguous()
+            return x[:, :, top:bottom, left:right].contiguous()
 
         rows, columns = part
         return self.map(crop), (
@@ -68,8 +64,8 @@ class Cascade(nn.Module):
     def __init__(self, channels: int, pilot: Size, refiner: Size) -> None:
         super().__init__()
         self.channels, self.sizes = channels, (pilot, refiner)
-        self.pilot = UNet(5 * channels, 4 * channels, pilot)
-        self.refiner = UNet(7 * channels, 3 * channels, refiner)
+        self.pilot = UNet(4 * channels + 1, 3 * channels, pilot)
+        self.refiner = UNet(6 * channels + 1, 3 * channels, refiner)
         self.condition = nn.Linear(5 * channels, refiner.widths[0], bias=False)
         # Standard normal values from the golden-ratio sequence: the same on every machine.
         uniform = (
@@ -82,14 +78,14 @@ class Cascade(nn.Module):
     def draft(self, image: Tensor, marks: Tensor, observed: Tensor | None = None) -> Draft:
         """Given `observed` (see `sample`), `marks` holds the limits, and the floor is found."""
         before = _passes(image)
-        seen = before.survey(image)
-        scale = before.local_scale(image, seen.median)
+        centre = before.median(image)
+        scale = before.local_scale(image, centre)
         if observed is not None:
             floor = features.noise_floor(scale, observed, marks)
             marks = torch.cat([marks, floor.expand(-1, self.channels, 1)], 2)
-        answer = self.pilot(before.image_planes(image, seen, scale, marks))
-        estimate, doubt = _passes(answer).pilot_result(image, seen, scale, answer)
-        return Draft(image, seen, scale, estimate, doubt, marks)
+        answer = self.pilot(before.pilot_planes(image, centre, scale, marks))
+        estimate, doubt = _passes(answer).pilot_result(image, centre, scale, answer)
+        return Draft(image, centre, scale, estimate, doubt, marks)
 
     @torch.no_grad()
     def sample(self, draft: Draft, observed: Tensor, pixels: int = SAMPLE_PIXELS) -> Sample:
@@ -115,11 +111,11 @@ class Cascade(nn.Module):
         return Sample(noise, values, intensity, scale, residual, below)
 
     def refine(self, draft: Draft, fit: NoiseFit) -> Tensor:
-        image, seen, _, estimate, doubt, _ = draft
-        planes, unit = _passes(estimate).refiner_planes(image, seen, estimate, doubt, fit)
+        image, centre, _, estimate, doubt, _ = draft
+        planes, unit = _passes(estimate).refiner_planes(image, estimate, doubt, fit)
         answer = self.refiner(planes, self.condition(_summary(fit)))
         del planes
-        return _passes(answer).refiner_result(image, seen, estimate, unit, answer)
+        return _passes(answer).refiner_result(image, centre, estimate, unit, answer)
 
     def refine_views(self, draft: Draft, fit: NoiseFit, views: list[View]) -> Tensor:
         """The mean result for several views."""

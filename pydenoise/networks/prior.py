@@ -14,7 +14,7 @@ class Prior(nn.Module):
     def __init__(self, channels: int, size: Size) -> None:
         super().__init__()
         self.channels, self.sizes = channels, (size,)
-        self.unet = UNet(3 * channels, channels, size)
+        self.unet = UNet(2 * channels, channels, size)
 
     def forward(self, image: Tensor, sigma: Tensor) -> Tensor:
         planes = self._planes(image, sigma.clamp_min(1e-30))
@@ -24,5 +24,5 @@ class Prior(nn.Module):
     def _planes(self, image: Tensor, sigma: Tensor) -> Tensor:
         if not torch.jit.is_scripting():
             if native.can_bypass_torch(image, sigma):
-                return fused.image_planes(image, fused.survey(image), sigma, None)
-        return features.image_planes(image, features.survey(image), sigma, None)
+                return fused.steps(image, sigma)
+        return features.steps(image, sigma)

@@ -12,7 +12,7 @@ from pydenoise.ops.network import Program
 from pydenoise.ops.winograd import Finish
 
 STRIDE = 8  # sides must be multiples of this
-LEAST_SIDE = 24  # the features' medians need three cells
+LEAST_SIDE = 24  # the features' medians need five cells
 
 
 class _Packed(NamedTuple):

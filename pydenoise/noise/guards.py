@@ -54,11 +54,15 @@ def _allowance(
     if not native.maybe(smooth):
         return torch.zeros_like(contrast)
     removed = observed - estimate
-    power = removed.square().masked_fill(_is_impulse(removed, doubt), 0) / fit.factor(estimate)
+    factor = fit.factor(estimate)
+    power = removed.square().masked_fill(_is_impulse(removed, doubt), 0) / factor
     noise = _smoothest_rms(power.masked_fill_(~is_lit(observed, fit.marks), torch.nan))
     tightness = ((_NOISY - noise / contrast) / (_NOISY - _CLEAN)).clamp_max(1)
     # The pilot removes less than all of the noise, and the floor misses what is correlated.
-    allowance = _TIGHTEST * noise.maximum(0.75 * floor) / tightness
+    least = (
+        0.5 * floor * factor.mean((2, 3))[..., None].clamp_min(1).rsqrt()
+    )  # at the model's level
+    allowance = _TIGHTEST * noise.maximum(least) / tightness
     return torch.where(smooth & (tightness > 0), allowance, 0)
 
 

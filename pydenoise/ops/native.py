@@ -173,11 +173,10 @@ def operator(
         dispatched = getattr(torch.ops.pydenoise, short).default
 
         def run(*arguments: Any) -> Any:
-            """torch's dispatcher takes longer than a small kernel, so it is left out if it can be."""
+            """Skip torch's dispatcher where it has no job: it is slower than a small kernel."""
             unseen = can_bypass_torch() and not torch.overrides.has_torch_function(arguments)
-            return (function if unseen and all(map(_is_plain, arguments)) else dispatched)(
-                *arguments
-            )
+            direct = unseen and all(map(_is_plain, arguments))
+            return function(*arguments) if direct else dispatched(*arguments)
 
         return cast(Function, run)
 

@@ -11,18 +11,18 @@ from torch import Tensor
 from pydenoise.arrays.gaps import Scene
 from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt
 from pydenoise.training import scenes
-from pydenoise.training.recipes import counting_recipe, faint_recipe, random_recipe, random_sigma
+from pydenoise.training.recipes import dark_field_recipe, faint_recipe, random_recipe, random_sigma
 from pydenoise.training.scenes import log_uniform
 
 _SCENES = {
-    scenes.micrograph: 0.32,
-    scenes.star_field: 0.19,
-    scenes.line_art: 0.27,
+    scenes.micrograph: 0.29,
+    scenes.star_field: 0.24,
+    scenes.line_art: 0.25,
     scenes.dead_leaves: 0.08,
     scenes.flat_field: 0.14,
 }
-_DARK_SHARE = 0.03
-_ROUGH_SHARE = 0.06
+_DARK_SHARE = 0.06
+_ROUGH_SHARE = 0.1
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -70,7 +70,7 @@ class Pairs:
         clean = self._scene(side, rng)
         bounded = bool(clean.max() <= 1.05)
         if self.blind and rng.random() < _DARK_SHARE:
-            clean, recipe = self._dark_field(side, rng), counting_recipe(rng)
+            clean, recipe = self._dark_field(side, rng), dark_field_recipe(rng)
         elif self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
             recipe = faint_recipe(
                 rng, bounded
@@ -99,7 +99,8 @@ class Pairs:
 
     def _rough_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         """Little or no noise, in an image that has no smooth part to show how little."""
-        crop = max((self._detailed_crop(side, rng) for _ in range(rng.integers(4, 12))), key=_grain)
+        crops = [_crop(self._any_photo(rng), side, rng) for _ in range(rng.integers(8, 60))]
+        crop = _as_floats(max(crops, key=_likeness_to_noise))
         crop = np.tensordot(_LUMA, crop, 1)[None] if self.channels == 1 else crop
         clean = _sharpened(crop, rng) if rng.random() < 0.6 else crop
         recipe = faint_recipe(rng)
@@ -108,6 +109,10 @@ class Pairs:
 
     def _dark_field(self, side: int, rng: Generator) -> Floats:
         """A scene whose background is exactly black, so that counting photons leaves it so."""
+        if rng.random() < 0.25:
+            return self._scene(side, rng) * (scenes.region(side, rng) > 0.5)
+        if rng.random() < 0.3:
+            return scenes.stars(side, rng, 1)[: self.channels]
         scene = self._scene(side, rng, generated_share=0.8)
         return (scene - np.quantile(scene, rng.uniform(0.3, 0.95))).clip(0)
 
@@ -118,18 +123,20 @@ class Pairs:
         else:
             crop = self._photo(side, rng)
         is_flat = crop[0, ::8, ::8].std() < 0.02  # where the noise beside an edge shows most
-        if rng.random() < (0.3 if is_flat else 0.04):
+        if rng.random() < (0.4 if is_flat else 0.05):
             crop = crop + _glare(side, rng)[: self.channels]
         if rng.random() < 0.04:  # a sensor's dead rows, or the rim of a scan
             crop = crop.copy()
             crop[:, : rng.choice([1, 1, 2, 3])] *= rng.uniform(0, 0.8) * rng.integers(2)
         return np.ascontiguousarray(np.rot90(crop, int(rng.integers(4)), (1, 2)), np.float32)
 
+    def _any_photo(self, rng: Generator) -> np.ndarray:
+        return self.photos[int(np.searchsorted(self.photo_odds, rng.random()))]
+
     def _detailed_crop(self, side: int, rng: Generator) -> Floats:
-        photo = self.photos[int(np.searchsorted(self.photo_odds, rng.random()))]
+        photo = self._any_photo(rng)
         crops = [_crop(photo, side, rng) for _ in range(rng.integers(1, 4))]
-        best = max(crops, key=_contrast if rng.random() < 0.6 else _grain)
-        return best.astype(np.float32) / (255 if best.dtype == np.uint8 else 1)
+        return _as_floats(max(crops, key=_contrast if rng.random() < 0.6 else _grain))
 
     def _photo(self, side: int, rng: Generator) -> Floats:
         crop = self._detailed_crop(side, rng)
@@ -145,8 +152,8 @@ class Pairs:
             crop = crop[rng.permutation(3)]
         if rng.random() < 0.15:
             crop = _sharpened(crop, rng)
-        if rng.random() < 0.25:
-            weave = rng.uniform(0.04, 0.3) * scenes.region(side, rng) * scenes.fabric(side, rng)
+        if rng.random() < 0.3:
+            weave = rng.uniform(0.04, 0.36) * scenes.region(side, rng) * scenes.fabric(side, rng)
             crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
         elif rng.random() < 0.1:  # soft, dark and faint, as through a microscope
             crop = blur(crop, log_uniform(rng, 0.6, 2)) ** rng.uniform(1, 3) * rng.uniform(0.4, 1)
@@ -191,6 +198,17 @@ def _contrast(crop: np.ndarray) -> float:
 def _grain(crop: np.ndarray) -> float:
     """High where even the smoother pixels are rough, as in sand and unlike at edges."""
     return float(np.sqrt(np.abs(np.diff(crop[1, ::4].astype(np.float32)))).mean())
+
+
+def _likeness_to_noise(crop: np.ndarray) -> float:
+    """High where even the smoothest part is rough, and there is little else."""
+    rows = _as_floats(crop[1, :: crop.shape[1] // 8])
+    roughness = np.abs(np.diff(rows.reshape(4, -1, 4, rows.shape[1] // 4))).mean((1, 3))
+    return float(roughness.min() / (rows.std() + 0.04))
+
+
+def _as_floats(crop: np.ndarray) -> Floats:
+    return crop.astype(np.float32) / (255 if crop.dtype == np.uint8 else 1)
 
 
 def _crop(image: np.ndarray, side: int, rng: Generator) -> np.ndarray:

@@ -8,13 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pydenoise.networks import fused
-from pydenoise.networks.features import (
-    DROP_BIAS,
-    REFINER_KEEP_BIAS,
-    enlarge,
-    noise_floor,
-    squash,
-)
+from pydenoise.networks.features import DROP_BIAS, KEEP_BIAS, noise_floor, squash
 from pydenoise.networks.prior import Prior
 from pydenoise.networks.weights import Network
 from pydenoise.noise.fit import fit_noise
@@ -41,14 +35,12 @@ def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
     student_t = (counted * (doubt.log() + 10.5 * (1 + surprise / 20).log())).mean()
     pilot = _balanced(_errors(draft.estimate, batch)) + 0.02 * student_t
 
-    keep, _, _, drop = answers[0].chunk(4, 1)
-    late_keep, _, late_drop = answers[1].chunk(3, 1)
-    background = enlarge(draft.seen.background)
+    keep = answers[0].chunk(3, 1)[0]
+    late_keep, _, drop = answers[1].chunk(3, 1)
     gates = [
-        (keep, draft.seen.median, noisy),
-        (drop - DROP_BIAS, draft.seen.median, background),
-        (late_keep - REFINER_KEEP_BIAS, fixed.estimate, noisy),
-        (late_drop - DROP_BIAS, fixed.estimate, background),
+        (keep, draft.centre, noisy),
+        (late_keep - KEEP_BIAS, fixed.estimate, noisy),
+        (drop - DROP_BIAS, fixed.estimate, draft.centre),
     ]
     choices = sum(_choice(*gate, clean, draft.scale) for gate in gates)
     return _balanced(errors) + pilot + 0.02 * choices, errors
@@ -58,7 +50,7 @@ def _floor(batch: Batch, limits: Tensor) -> Tensor:
     """The noise floor of the whole image, of which the network sees only a crop."""
     observed = batch.noisy.masked_fill(batch.ignored, torch.nan)
     own, noise = (
-        noise_floor(fused.local_scale(x, fused.survey(x).median), observed, limits)
+        noise_floor(fused.local_scale(x, fused.median(x)), observed, limits)
         for x in (batch.noisy, batch.noisy - batch.clean)
     )
     quietest, smoothest = batch.elsewhere[:, None, :, None].unbind(2)

@@ -49,7 +49,10 @@ def _shot(rng: Generator) -> Recipe:
     )
 
 
-def counting_recipe(rng: Generator) -> Recipe:
+def dark_field_recipe(rng: Generator) -> Recipe:
+    """Noise that leaves a black background black: counted photons, or sparse salt."""
+    if rng.random() < 0.25:
+        return Recipe(salt_pepper=log_uniform(rng, 0.003, 0.04))
     hot = log_uniform(rng, 3e-4, 3e-3) * (rng.random() < 0.35)
     return Recipe(
         gain=log_uniform(rng, 5e-4, 0.06), hot_pixels=hot, hot_level=log_uniform(rng, 3, 100)
@@ -89,7 +92,7 @@ def _camera(rng: Generator) -> Recipe:
 
 _KINDS = (_clean, _gaussian, _mixture, _impulses, _shot, _rician, _correlated, _camera)
 _SHARES = {
-    1: (0.04, 0.13, 0.33, 0.26, 0.08, 0.01, 0.11, 0.04),
+    1: (0.04, 0.12, 0.38, 0.24, 0.075, 0.005, 0.105, 0.035),
     3: (0.04, 0.27, 0.12, 0.2, 0.07, 0.01, 0.05, 0.24),
 }
 
@@ -109,7 +112,7 @@ def random_recipe(rng: Generator, channels: int, bounded: bool) -> Recipe:
         recipe.channel_correlation = min(rng.uniform(0.3, 1.5), 1)
     if channels > 1 and kind is not _shot and rng.random() < 0.3:
         recipe.channel_scales = [log_uniform(rng, 0.55, 1.5) for _ in range(channels)]
-    if rng.random() < (0.1 if bounded else 0.5):
+    if rng.random() < (0.15 if bounded else 0.5):
         recipe.hot_level = log_uniform(rng, 0.5, 10 if bounded and rng.random() < 0.6 else 500)
         recipe.hot_pixels = log_uniform(rng, 3e-4, 0.02) * (rng.random() < 0.75)
         recipe.zingers = log_uniform(rng, 3e-4, 5e-3) * (rng.random() < 0.65)

@@ -17,6 +17,7 @@ from pydenoise.networks import weights
 from pydenoise.networks.cascade import Cascade
 from pydenoise.networks.prior import Prior
 from pydenoise.networks.unet import Size
+from pydenoise.training.clipping import clipped_crops
 from pydenoise.training.data import Batch, Pairs
 from pydenoise.training.loss import loss_and_errors
 from pydenoise.training.muon import Muon
@@ -29,8 +30,11 @@ WARM_UP_STEPS = 100
 def untrained(gaussian: bool, channels: int) -> weights.Network:
     if gaussian:
         return Prior(channels, Size((48, 80, 112), (1, 2, 3, 2, 1)))
-    pilot = Size((16 if channels == 1 else 32, 32, 48), (0, 1, 2, 1, 1))
-    return Cascade(channels, pilot, Size((32, 64, 96), (1, 1, 3, 1, 1)))
+    if channels == 1:
+        pilot = Size((16, 16, 16), (3, 1, 1, 0, 2))
+    else:
+        pilot = Size((32, 32, 32), (1, 1, 1, 0, 1))
+    return Cascade(channels, pilot, Size((32, 64, 96), (1, 1, 2, 1, 1)))
 
 
 class Trainer:
@@ -43,7 +47,8 @@ class Trainer:
 
     def learn(self, batch: Batch) -> None:
         self.network.zero_grad()
-        loss_and_errors(self.network, batch)[0].backward()
+        with clipped_crops(self.network):
+            loss_and_errors(self.network, batch)[0].backward()
         self.step += 1
         schedule = min(self.step / WARM_UP_STEPS, 1 - (self.step - 1) / self.plan.steps)
         norms = [clip_grad_norm_(part.parameters(), 0.1) for part in self.network.children()]

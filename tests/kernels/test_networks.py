@@ -39,15 +39,21 @@ def test_fused_passes(put, rng, shape):
 
     image = torch.tensor(rng.standard_t(2, shape)).float().double().clamp(-20, 9)
     limits = torch.tensor([-20.0, 9.0, 0.25]).double().expand(frames, channels, 3)
-    answer = 20 * random(frames, 4 * channels, *shape[2:]) - 8
+    answer = 20 * random(frames, 3 * channels, *shape[2:]) - 8
     fit = NoiseFit(*(random(frames, channels, n) for n in (3, 3, 1, 1, 2)), limits)
-    seen = agree("survey", image)
-    scale = agree("local_scale", image, seen.median)
-    agree("image_planes", image, seen, scale, limits)
-    agree("image_planes", image, seen, random(frames, 1, 1, 1), None)
-    agree("pilot_result", image, seen, scale, answer)
-    _, unit = agree("refiner_planes", image, seen, random(*shape), random(*shape), fit)
-    agree("refiner_result", image, seen, random(*shape), unit, answer[:, : 3 * channels])
+    centre = agree("median", image)
+    scale = agree("local_scale", image, centre)
+    agree("steps", image, random(frames, 1, 1, 1))
+    agree("pilot_planes", image, centre, scale, limits)
+    agree("pilot_result", image, centre, scale, answer)
+    _, unit = agree("refiner_planes", image, random(*shape), random(*shape), fit)
+    agree("refiner_result", image, centre, random(*shape), unit, answer)
+
+
+def test_no_zinger_sways_the_median_wherever_it_is():
+    places = torch.eye(100).view(100, 1, 10, 10)
+    zingers = torch.nn.functional.max_pool2d(places, 3, 1, 1)
+    assert not features.median(zingers).any()
 
 
 @pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)

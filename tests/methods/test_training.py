@@ -8,6 +8,8 @@ import torch
 from pydenoise import denoise
 from pydenoise.cli import main
 from pydenoise.networks import weights
+from pydenoise.networks.unet import Size, UNet
+from pydenoise.training.clipping import clipped_crops
 from pydenoise.training.plan import Plan
 from pydenoise.training.trainer import Trainer, train
 from tests.images import noisy_pattern, pattern, rms
@@ -36,6 +38,20 @@ def test_training_from_scratch_learns(folder, tmp_path):
     )
     train(plan)
     assert rms(denoise(noisy_pattern(), sigma=12, model=plan.output), pattern()) < 10
+
+
+def test_an_odd_crop_has_a_bounded_say():
+    torch.manual_seed(0)
+    network = UNet(1, 1, Size((16, 16, 16), (1, 0, 0, 0, 0)))
+    crops = torch.randn(1, 1, 16, 16).expand(5, -1, -1, -1)
+
+    def gradient(*pulls):
+        with clipped_crops(network):
+            loss = network(crops).mean((1, 2, 3)) @ torch.tensor(pulls)
+        return torch.autograd.grad(loss, network.tail.weight)[0]
+
+    torch.testing.assert_close(gradient(1.0, 1, 1, 1, 1000), gradient(1.0, 1, 1, 1, 1) * 6 / 5)
+    assert not gradient(0.0, 0, 0, 0, 0).any()
 
 
 def test_a_stopped_run_resumes_exactly(folder, tmp_path, monkeypatch):

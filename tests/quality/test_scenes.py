@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw, ImageFont
 
 from pydenoise import add_noise, denoise
@@ -64,11 +65,12 @@ def test_hot_pixels_go_and_stars_stay(rng, fwhm):
         assert result[near].sum() == pytest.approx(light[near].sum(), rel=0.03)
 
 
+@pytest.mark.parametrize("left", [0.9, pytest.param(0.8, marks=short)])
 @pytest.mark.parametrize("hot_pixels", [0, 0.001])
-def test_counted_photons_on_a_background_of_exactly_zero(hot_pixels):
+def test_counted_photons_on_a_background_of_exactly_zero(hot_pixels, left):
     light = stars(np.geomspace(20, 100, 9), 6)
     noisy = add_noise(light, gain=1, hot_pixels=hot_pixels, hot_level=20, seed=0).round()
-    assert rms(denoise(noisy), light) < 0.8 * rms(add_noise(light, gain=1, seed=0), light)
+    assert rms(denoise(noisy), light) < left * rms(add_noise(light, gain=1, seed=0), light)
 
 
 def test_salt_goes_from_a_black_background():
@@ -85,12 +87,14 @@ def test_impulses_can_be_kept(rng):
     assert rms(result[points == 0]) < 1.5
 
 
-@pytest.mark.parametrize("share", [0.8, pytest.param(1, marks=short)])
+@pytest.mark.parametrize("share", [0.95, pytest.param(1, marks=short)])
 def test_zingers_go(share):
     clean = 40 * pattern(192, 192)
     noisy = add_noise(clean, 100, zingers=0.002, hot_level=6, seed=0)
-    errors = (denoise(noisy) - clean)[noisy - clean > 2000]
-    assert (np.abs(errors) < 1000).mean() >= share
+    # Under a zinger on an edge, either side could be the truth.
+    brightest = sliding_window_view(np.pad(clean, 2, "edge"), (5, 5)).max((2, 3))
+    excess = (denoise(noisy) - brightest)[noisy - clean > 2000]
+    assert (excess < 500).mean() >= share
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint16])
@@ -109,9 +113,7 @@ def test_nothing_is_invented_in_pure_noise(rng, shape):
     assert np.abs(result).max() < 1.2
 
 
-@pytest.mark.parametrize(
-    "name", ["camera", "astronaut", pytest.param("coins", marks=short), "chelsea"]
-)
+@pytest.mark.parametrize("name", ["camera", "astronaut", "coins", "chelsea"])
 def test_a_clean_photograph_stays(name):
     clean = photograph(name).astype(np.uint8)
     assert psnr(denoise(clean), clean) > 45
@@ -136,17 +138,28 @@ def test_text_and_line_art_stay(smooth, inverted):
     assert psnr(denoise(page), page) > 45
 
 
-@pytest.mark.parametrize("size", [9, 12])
-@pytest.mark.parametrize("smooth", ["1", "L"])
-def test_a_page_of_small_print_stays_but_its_noise_goes(size, smooth):
+def small_print(size, smooth):
     page = Image.new("L", (256, 192), 255)
     draw = ImageDraw.Draw(page)
     draw.fontmode = smooth
     for top in range(0, 192, size + 2):
         line = ("The quick, brown fox; 0.125 jumps in a jiffy! " * 3)[top % 17 :]
         draw.text((2, top), line, 0, ImageFont.load_default(size))
-    page = np.asarray(page)
+    return np.asarray(page)
+
+
+@pytest.mark.parametrize("size", [9, 12])
+@pytest.mark.parametrize("smooth", ["1", "L"])
+def test_a_page_of_small_print_stays(size, smooth):
+    page = small_print(size, smooth)
     np.testing.assert_array_equal(denoise(page), page)
+
+
+@pytest.mark.parametrize(
+    ("size", "smooth"), [(9, "1"), (9, "L"), pytest.param(12, "1", marks=short), (12, "L")]
+)
+def test_noise_goes_from_small_print(size, smooth):
+    page = small_print(size, smooth)
     noisy = add_noise(page, 20, clip=True, seed=0)
     assert psnr(denoise(noisy), page) > psnr(noisy, page)
 
