@@ -19,7 +19,8 @@ def photograph(name="camera"):
 def pattern(height=96, width=112, channels=None):
     """Smooth shading with a few edges, in 40…215."""
     y, x = np.mgrid[:height, :width].astype(np.float32)
-    image = 128 + 45 * np.sin(x / 11) * np.cos(y / 17) + 40 * np.sign(np.sin((x + 2 * y) / 23))
+    bands = np.copysign(np.float32(40), np.sin((x + 2 * y) / 23))  # sign(0) would be a lone dot
+    image = 128 + 45 * np.sin(x / 11) * np.cos(y / 17) + bands
     return (
         image if channels is None else image[..., None] * np.linspace(1, 0.7, channels, dtype="f4")
     )

@@ -55,13 +55,13 @@ def _allowance(
         return torch.zeros_like(contrast)
     removed = observed - estimate
     factor = fit.factor(estimate)
-    power = removed.square().masked_fill(_is_impulse(removed, doubt), 0) / factor
-    noise = _smoothest_rms(power.masked_fill_(~is_lit(observed, fit.marks), torch.nan))
-    tightness = ((_NOISY - noise / contrast) / (_NOISY - _CLEAN)).clamp_max(1)
+    power = removed.square().masked_fill(_is_impulse(removed, doubt), 0)
+    noise = _smoothest_rms((power / factor).masked_fill_(~is_lit(observed, fit.marks), torch.nan))
+    # A dark background can be quiet while all that is lit is noisy.
+    overall = 0.6 * power.flatten(2).nanmean(2, keepdim=True).sqrt()
+    tightness = ((_NOISY - noise.maximum(overall) / contrast) / (_NOISY - _CLEAN)).clamp_max(1)
     # The pilot removes less than all of the noise, and the floor misses what is correlated.
-    least = (
-        0.5 * floor * factor.mean((2, 3))[..., None].clamp_min(1).rsqrt()
-    )  # at the model's level
+    least = 0.5 * floor * factor.mean((2, 3))[..., None].clamp_min(1).rsqrt()
     allowance = _TIGHTEST * noise.maximum(least) / tightness
     return torch.where(smooth & (tightness > 0), allowance, 0)
 

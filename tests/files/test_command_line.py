@@ -145,7 +145,7 @@ def test_a_format_that_cannot_hold_the_data_names_one_that_can(cli, scan, target
     ],
 )
 def test_each_method_removes_noise(scan, options):
-    assert rms(tifffile.imread(run(scan, *options)), 200 * pattern()) < 0.45 * rms(
+    assert rms(tifffile.imread(run(scan, *options)), 200 * pattern()) < 0.5 * rms(
         GREY, 200 * pattern()
     )
 

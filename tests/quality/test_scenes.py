@@ -31,7 +31,6 @@ def test_a_faint_sky_beside_bright_stars(rng):
     assert (np.abs(result - light) < 25 + 0.01 * light).all()
 
 
-@short
 def test_a_lamp_in_a_dim_colour_image(rng):
     noise, disc = rng.normal(0, 0.02, (192, 192, 3)), np.hypot(Y - 90, X - 100) < 30
     clean = np.where(disc, 50, 0.2)[..., None]
@@ -65,12 +64,19 @@ def test_hot_pixels_go_and_stars_stay(rng, fwhm):
         assert result[near].sum() == pytest.approx(light[near].sum(), rel=0.03)
 
 
-@pytest.mark.parametrize("left", [0.9, pytest.param(0.8, marks=short)])
 @pytest.mark.parametrize("hot_pixels", [0, 0.001])
-def test_counted_photons_on_a_background_of_exactly_zero(hot_pixels, left):
+def test_counted_photons_on_a_background_of_exactly_zero(hot_pixels):
     light = stars(np.geomspace(20, 100, 9), 6)
     noisy = add_noise(light, gain=1, hot_pixels=hot_pixels, hot_level=20, seed=0).round()
-    assert rms(denoise(noisy), light) < left * rms(add_noise(light, gain=1, seed=0), light)
+    assert rms(denoise(noisy), light) < 0.8 * rms(add_noise(light, gain=1, seed=0), light)
+
+
+def test_a_quiet_background_does_not_pass_a_micrograph_as_clean(data):
+    noisy, clean = (
+        np.asarray(Image.open(data / "real/fmd" / kind / "Confocal_FISH_1.png").convert("L"))
+        for kind in ("noisy", "gt")
+    )
+    assert psnr(denoise(noisy), clean) > 28
 
 
 def test_salt_goes_from_a_black_background():
