@@ -54,6 +54,12 @@ def put(request, backend):
 
 
 @pytest.fixture
+def in_floats(monkeypatch):
+    """For differences so small that the rounding of 16-bit products would hide them."""
+    monkeypatch.setattr(native, "FASTER_IN_INTEGERS", ())
+
+
+@pytest.fixture
 def rng():
     return np.random.default_rng(0)
 

@@ -58,7 +58,7 @@ inline Index weight_gradient(const Device& device, Padded input, Padded gradient
                              void* scratch) {
   constexpr Index kTiles = 32;
   const Index inputs = input.channels, outputs = gradient.channels, tasks = device.threads();
-  const Index each = 36 * (kTiles * (inputs + outputs) + 32);
+  const Index each = 36 * (kTiles * (inputs + outputs) + 32) + kColumnsFloats * inputs;
   if (!scratch) return tasks * each * sizeof(float);
   device.parallel(tasks, 1, [&](Index task) {
     const Matrix<float> in{static_cast<float*>(scratch) + task * each, kTiles * inputs + 16};
@@ -67,12 +67,12 @@ inline Index weight_gradient(const Device& device, Padded input, Padded gradient
     Index first = begin;
     do {
       const Index count = least(kTiles, end - first), size = inputs * outputs;
+      Tile tiles[kTiles];
+      for (Index t = 0; t < count; ++t) input.locate(first + t, tiles[t].source);
+      transform_inputs(tiles, count, inputs, inputs, in, nullptr, out.from(36, 0).data);
       for (Index t = 0; t < count; ++t) {
-        Tile tile;
-        input.locate(first + t, tile.source);
-        Winograd::transform_input(tile, inputs, inputs, in.from(0, t * inputs));
-        gradient.locate(first + t, tile.source);
-        Winograd::transform_gradient(tile, outputs, out.from(0, t * outputs));
+        gradient.locate(first + t, tiles[t].source);
+        transform_gradient(tiles[t], outputs, out.from(0, t * outputs));
       }
       for (Index i = 0; i < 36; ++i) {
         multiply<float>({in.from(i, 0).data, 1, inputs}, {out.from(i, 0).data, outputs},

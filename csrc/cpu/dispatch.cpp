@@ -29,7 +29,8 @@ const std::vector<Target<T>>& targets() {
 #ifdef __x86_64__
       {"avx512",
        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"),
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512vnni"),
        avx512::make_operators<T>},
       {"avx2", __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"),
        avx2::make_operators<T>},

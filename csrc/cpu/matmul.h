@@ -1,7 +1,7 @@
 // Small matrix products whose operands are already in cache.
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/pairs.h"
 
 namespace pydenoise::PD_TARGET {
 
@@ -30,6 +30,11 @@ class Ahead {
   const char *next_ = nullptr, *end_ = nullptr;
 };
 
+template <class V>
+PD_INLINE V add_product(V sum, V a, V b) {
+  return sum + a * b;
+}
+
 // A block of c stays in registers.
 template <int rows, int vectors, class T>
 PD_INLINE void multiply_block(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Index depth,
@@ -41,13 +46,14 @@ PD_INLINE void multiply_block(Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
       sums[i][j] = add ? load(c.from(i, j * kLanes<T>).data) : Vec<T>{};
     }
   }
-#pragma GCC unroll 2
+#pragma GCC unroll 8
   for (Index k = 0; k < depth; ++k) {
     Vec<T> row[vectors];
     PD_UNROLL for (int j = 0; j < vectors; ++j) row[j] = load(b.from(k, j * kLanes<T>).data);
     PD_UNROLL for (int i = 0; i < rows; ++i) {
-      const T factor = *a.from(i, k).data;
-      PD_UNROLL for (int j = 0; j < vectors; ++j) sums[i][j] += factor * row[j];
+      const Vec<T> factor = splat(*a.from(i, k).data);
+      PD_UNROLL for (int j = 0; j < vectors; ++j) sums[i][j] =
+          add_product(sums[i][j], factor, row[j]);
     }
   }
   PD_UNROLL for (int i = 0; i < rows; ++i) {
@@ -72,9 +78,11 @@ template <class T>
 PD_INLINE void multiply(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Index rows, Index depth,
                         Index columns, bool add, Ahead ahead = {}) {
   constexpr int block = kRegisters / 4;
+  constexpr bool has_room =
+      kRegisters > 16 || kPacked<T> == 1;  // a pair's product needs a register
   for (Index j = 0; j < columns;) {
     const Index left = (columns - j) / kLanes<T>;
-    if (left >= 3 && left != 4) {
+    if (has_room && left >= 3 && left != 4) {
       multiply_panel<block, 3>(a, b.from(0, j), c.from(0, j), rows, depth, add, ahead);
       j += 3 * kLanes<T>;
     } else if (left >= 2) {

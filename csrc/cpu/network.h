@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cpu/device.h"
+#include "cpu/resample.h"
 #include "cpu/winograd.h"
 
 namespace pydenoise::PD_TARGET {
@@ -54,6 +55,8 @@ class Network {
 
     std::memset(zeros_, 0, longest * sizeof(float));
     device_.parallel(group_ * bands_, 1, [&](Index pane) {
+      const Ring& first = rings_[0];  // its spare channels are never written
+      std::memset(first.at(pane, 0, -1), 0, first.rows * first.pitch() * sizeof(float));
       for (const Ring& ring : rings_) clear_margins(ring, pane);
     });
     for (Index first = 0; first < frames_.planes; first += group_) {
@@ -99,10 +102,12 @@ class Network {
     while (done.back() < frames_.height / 2) {
       for (Index l = 0; l < count_; ++l) {
         const Index height = rings_[layers_[l].target].height, kind = layers_[l].kind;
-        Index until = l == 0 ? least(done[0] + strip_, height) : done[l - 1];
+        Index until = l == 0 ? height : done[l - 1];
         if (kind == Layer::kDown) until /= 2;
         if (kind == Layer::kUp) until *= 2;
         if (kind == Layer::kConvolve && until < height) until = (until - 1) / 4 * 4;
+        // Or the last strip would be as high as the network's reach, and so would every ring.
+        until = least(until, done[l] + strip_ * height / rings_[0].height);
         if (until <= done[l]) continue;
         step(l, done, until);
         done[l] = until;
@@ -127,13 +132,16 @@ class Network {
     const Layer& layer = layers_[l];
     const Ring &source = rings_[layers_[most<Index>(l - 1, 0)].target],
                &target = rings_[layer.target];
-    Winograd winograd(layer, scratch_ + worker * Winograd::scratch_floats(widest_));
+    float* scratch = scratch_ + worker * Winograd::scratch_floats(widest_);
+    Winograd winograd(layer, scratch);
     for (Index pane = begin; pane < end; ++pane) {
       const Block block{pane, top, bottom, 0, columns(target, pane)};
       if (layer.kind == Layer::kRead) read(layer, target, block);
       if (layer.kind == Layer::kWrite) write(layer, target, block);
-      if (layer.kind == Layer::kDown) descend(layer, source, target, block);
-      if (layer.kind == Layer::kUp) ascend(layer, source, target, block);
+      if (layer.kind == Layer::kDown || layer.kind == Layer::kUp) {
+        (layer.step ? change_level<Pair> : change_level<float>)(layer, source, target, block,
+                                                                scratch);
+      }
       if (layer.kind == Layer::kConvolve) {
         const bool own = l == 1 && frame_bias_;
         const float* bias = own ? frame_bias_ + pane / bands_ * layer.outputs : layer.bias;
@@ -215,24 +223,21 @@ class Network {
     }
   }
 
-  // In channels-last order, a row of a strided 2x2 convolution is two matrix products.
-  static void descend(const Layer& layer, const Ring& source, const Ring& target, Block block) {
-    const Index depth = 2 * layer.inputs;
-    for (Index y = 2 * block.top; y < 2 * block.bottom; ++y) {
-      multiply<float>({source.at(block.plane, y), depth},
-                      {layer.weights + y % 2 * depth * layer.outputs, layer.outputs},
-                      {target.at(block.plane, y / 2), layer.outputs}, block.right, depth,
-                      layer.outputs, y % 2, {source.at(block.plane, y + 1), block.right * depth});
-    }
-  }
-
-  static void ascend(const Layer& layer, const Ring& source, const Ring& target, Block block) {
-    const Index width = 2 * layer.outputs;
-    for (Index y = block.top; y < block.bottom; ++y) {
-      multiply<float>({source.at(block.plane, y / 2), layer.inputs},
-                      {layer.weights + y % 2 * layer.inputs * width, width},
-                      {target.at(block.plane, y), width}, block.right / 2, layer.inputs, width,
-                      true, {target.at(block.plane, y + 1), block.right * layer.outputs});
+  template <class T>
+  static void change_level(const Layer& layer, const Ring& source, const Ring& target, Block block,
+                           float* scratch) {
+    const auto row = [&](const Ring& ring, Index y) { return ring.at(block.plane, y); };
+    if (layer.kind == Layer::kDown) {
+      for (Index y = block.top; y < block.bottom; ++y) {
+        resample<T, 2, 1>(layer, {{row(source, 2 * y), row(source, 2 * y + 1)}, 2 * layer.inputs},
+                          {{row(target, y)}, layer.outputs}, block.right, scratch);
+      }
+    } else {
+      for (Index y = block.top; y < block.bottom; y += 2) {
+        resample<T, 1, 2>(layer, {{row(source, y / 2)}, layer.inputs},
+                          {{row(target, y), row(target, y + 1)}, 2 * layer.outputs},
+                          block.right / 2, scratch);
+      }
     }
   }
 

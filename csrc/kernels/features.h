@@ -177,17 +177,28 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
   if (!scratch) return arena.used();
 
   set_mixtures(device, shape.planes * channels, ratios, variances, mixtures, components);
+  // In several passes: planes lie a power of two apart, and too many at once fight over a cache
+  // set.
+  const Index count = 6 * channels + 2;
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
-        Vec<T> variance{};
+        Vec<T> variance{}, residual{};
         for (Index p = frame.plane * channels; p < (frame.plane + 1) * channels; ++p) {
-          variance +=
-              sigma[p] * sigma[p] * variance_factor(frame.in(p).get(estimate) - level[p], slope[p]);
+          const Vec<T> guess = frame.in(p).get(estimate);
+          variance += sigma[p] * sigma[p] * variance_factor(guess - level[p], slope[p]);
+          residual += frame.in(p).get(image) - guess;
         }
         const Vec<T> unit = root(variance / T(channels)), per_unit = 1 / unit;
+        const Channel<T> at(frame, 0, channels, count);
         frame.put(units, unit);
-        for (Index c = 0; c < channels; ++c) {
-          const Channel<T> at(frame, c, channels, 6 * channels + 1);
+        at.kind(6).put(planes, at.above_floor(per_unit, marks));
+        at.in(at.kind(6).plane + 1).put(planes, squash<T>(residual * per_unit / T(channels)) / 2);
+      });
+  for (Index c = 0; c < channels; ++c) {
+    device.each<T>(
+        shape, PD_LAMBDA(At<T> frame) {
+          const Channel<T> at(frame, c, channels, count);
+          const Vec<T> unit = frame.get(units), per_unit = 1 / unit;
           const Vec<T> value = at.get(image), guess = at.get(estimate), error = at.get(doubt);
           const Vec<T> residual = value - guess;
           const Vec<T> relief = 1 / variance_factor(guess - level[at.plane], slope[at.plane]);
@@ -200,9 +211,8 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
           at.kind(3).put(planes, level_off<T>(residual * precision * unit));
           at.kind(4).put(planes, (clamp(logarithm(error * per_unit), T(6)) + 1) / 2);
           at.kind(5).put(planes, at.clipped(value, marks));
-          if (c == 0) at.kind(6).put(planes, at.above_floor(per_unit, marks));
-        }
-      });
+        });
+  }
   return 0;
 }
 

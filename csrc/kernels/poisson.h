@@ -54,7 +54,10 @@ class Poisson {
     device_.scalars(1, PD_LAMBDA(Index) { *flag = 0; });
     device_.sum<T, 2>(
         stencil_.shape, partials_,
-        PD_LAMBDA(At<T> at) { return Array<Vec<T>, 2>{magnitude(at.get(rhs)), at.get(a)}; },
+        PD_LAMBDA(At<T> at) {
+          const Vec<T> weight = at.get(a);
+          return Array<Vec<T>, 2>{magnitude(at.get(rhs)), weight >= 0 ? weight : splat(T(NAN))};
+        },
         PD_LAMBDA(Index plane, const Array<double, 2>& totals) {
           const double unit = totals[0] == 0 ? 0 : most(1e-30, totals[0] / pixels);
           progress[plane] = {unit, totals[1] / pixels, 0, 0, 0, HUGE_VAL};
@@ -85,7 +88,7 @@ class Poisson {
         PD_LAMBDA(Index plane, const Array<double, 2>& squares) {
           Progress& mine = progress[plane];
           mine.rhs_norm = most(1e-300, ::sqrt(squares[1]));
-          mine.relative = ::sqrt(squares[0]) / mine.rhs_norm;
+          mine.relative = mine.mean_weight >= 0 ? ::sqrt(squares[0]) / mine.rhs_norm : NAN;
           mine.active = mine.relative > tolerance && mine.relative < 0.9 * mine.best;
           mine.best = least(mine.relative, mine.best);
           if (relative) relative[plane] = mine.relative;

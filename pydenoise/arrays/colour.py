@@ -30,5 +30,5 @@ def related(pixels: Tensor) -> Tensor:
     pairs = (detail * detail.roll(1, 1)).sum(2).abs()
     chance = 5 / detail.shape[2] ** 0.5
     linked = pairs.median(1).values > max(_LEAST_CORRELATION, chance)  # two pairs join all three
-    grey = (values[:, 1:] - values[:, :1]).abs().nan_to_num_().amax((1, 2, 3)) == 0  # saved as RGB
+    grey = (cells[:, 1:] - cells[:, :1]).abs().nan_to_num_().amax((1, 2, 3)) == 0  # saved as RGB
     return linked & ~grey & (noise.amax(1) < _MOST_NOISE_RATIO * noise.amin(1))

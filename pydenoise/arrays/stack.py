@@ -70,7 +70,9 @@ class Output:
         layout = self.stack.layout
         box = layout.from_planes(result, window)
         target = self.array.data if np.ma.isMaskedArray(self.array) else self.array
-        target[layout.index(window)] = box if isinstance(target, Tensor) else box.numpy(force=True)
+        # torch interleaves channels faster than NumPy does.
+        stored = box if isinstance(target, Tensor) else box.contiguous().numpy(force=True)
+        target[layout.index(window)] = stored
 
     def _unchanged(self, window: Window, corner: tuple[int, int]) -> Tensor:
         original = self.stack.original(window)

@@ -107,9 +107,19 @@ def _train(commands: Any) -> None:
         action="store_true",
         help="the prior that is told σ, in place of the blind network",
     )
+    add(
+        "--quality",
+        choices=["fast", "best"],
+        default="fast",
+        help="fast trains the stages that both qualities use, and best the one that it adds",
+    )
     start = train.add_mutually_exclusive_group().add_argument
     start("--start", type=Path, help="the weights to start from (default: the shipped ones)")
-    start("--from-scratch", action="store_true", help="start from random weights")
+    start(
+        "--from-scratch",
+        action="store_true",
+        help="start from random weights or, for best, from the Gaussian network",
+    )
     for name, summary in {
         "steps": "training steps",
         "rate": "the peak learning rate",

@@ -24,8 +24,8 @@ Inside = tuple[slice, slice]
 
 def halo(network: weights.Network, quality: str) -> int:
     """The farthest from a pixel that the image can change its result."""
-    passes = [network.sizes[0], *network.sizes[1:] * len(ROUNDS[quality])]
-    return gaps.REACH + features.REACH + guards.REACH + sum(size.reach for size in passes)
+    later = network.reach(ROUNDS[quality]) if isinstance(network, Cascade) else 0
+    return gaps.REACH + features.REACH + guards.REACH + network.sizes[0].reach + later
 
 
 class Restorer(ABC):
@@ -84,7 +84,7 @@ class KnownSigma(Restorer):
 
 
 class Blind(Restorer):
-    """Pilot, noise fit, refiner."""
+    """Pilot, noise fit, and the rounds of the later stages."""
 
     def __init__(
         self, options: Options, overview: Tensor, channels: slice, group: int, components: int = 2
@@ -131,12 +131,12 @@ class Blind(Restorer):
         else:
             draft = self.cascade.draft(unet.pad(scene.filled), self.fit.marks)
         rounds, part = ROUNDS[self.options.quality], inside
-        for done, views in enumerate(rounds):
-            reach = (len(rounds) - done) * self.cascade.sizes[1].reach
-            draft, part = draft.around(part, reach + guards.REACH * self.guarded)
-            clean = self.cascade.refine_views(draft, self.fit, views)
+        for done, turn in enumerate(rounds):
+            reach = self.cascade.reach(rounds[done:]) + guards.REACH * self.guarded
+            draft, part = draft.around(part, reach)
+            clean = self.cascade.play(draft, self.fit, turn)
             if done + 1 < len(rounds):
-                draft = draft.mended(clean)
+                draft = draft.mended(clean, rounds[done + 1].stage)
         if self.guarded:
             factor = self.fit.factor(draft.estimate)
             clean = guards.correct(draft.image, clean, draft.doubt, factor, self.guards)

@@ -1,4 +1,4 @@
-"""The blind denoiser: a pilot CNN, an EM fit of its residual, and a refiner CNN."""
+"""The blind denoiser: a pilot CNN, an EM fit of its residual, a refiner CNN and a finisher CNN."""
 
 from collections.abc import Callable
 from types import ModuleType
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pydenoise.networks import features, fused
 from pydenoise.networks.unet import STRIDE, Size, UNet
-from pydenoise.networks.views import UPRIGHT, View
+from pydenoise.networks.views import UPRIGHT, Round, View
 from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
 from pydenoise.ops import native
 
@@ -32,11 +32,14 @@ class Draft(NamedTuple):
         freed = scale.new_empty(0)
         return Draft(change(image), change(centre), freed, change(estimate), change(doubt), marks)
 
-    def mended(self, clean: Tensor) -> "Draft":
-        """With the estimate replaced where a better one lies beyond its doubt.
+    def mended(self, clean: Tensor, stage: str) -> "Draft":
+        """With a better estimate, for this stage.
 
-        Replacing all of it would smooth texture a little more in every round.
+        The refiner gets it only where it lies beyond the pilot's doubt: all of it would smooth
+        texture a little more in every round.
         """
+        if stage == "finisher":
+            return self._replace(estimate=clean)
         share = ((clean - self.estimate).abs() / self.doubt - 0.5).clamp(0, 1)
         return self._replace(estimate=torch.lerp(self.estimate, clean, share))
 
@@ -58,15 +61,27 @@ class Draft(NamedTuple):
         )
 
 
+class _Informed(UNet):
+    """A network that is told the noise's shape."""
+
+    def __init__(self, planes: int, channels: int, size: Size) -> None:
+        super().__init__(planes, 3 * channels, size, exact=False)
+        self.condition = nn.Linear(5 * channels, size.widths[0], bias=False)
+
+    def answer(self, planes: Tensor, fit: NoiseFit) -> Tensor:
+        bias = _summary(fit) @ self.condition.weight.double().T
+        return self(planes, bias.to(planes.dtype))
+
+
 class Cascade(nn.Module):
     dice: Tensor
 
-    def __init__(self, channels: int, pilot: Size, refiner: Size) -> None:
+    def __init__(self, channels: int, pilot: Size, refiner: Size, finisher: Size) -> None:
         super().__init__()
-        self.channels, self.sizes = channels, (pilot, refiner)
-        self.pilot = UNet(4 * channels + 1, 3 * channels, pilot)
-        self.refiner = UNet(6 * channels + 1, 3 * channels, refiner)
-        self.condition = nn.Linear(5 * channels, refiner.widths[0], bias=False)
+        self.channels, self.sizes = channels, (pilot, refiner, finisher)
+        self.pilot = UNet(4 * channels + 1, 3 * channels, pilot, exact=False)
+        self.refiner = _Informed(6 * channels + 2, channels, refiner)
+        self.finisher = _Informed(8 * channels + 2, channels, finisher)
         # Standard normal values from the golden-ratio sequence: the same on every machine.
         uniform = (
             torch.arange(1, 2 * SAMPLE_PIXELS, dtype=torch.float64, device="cpu")
@@ -113,20 +128,33 @@ class Cascade(nn.Module):
     def refine(self, draft: Draft, fit: NoiseFit) -> Tensor:
         image, centre, _, estimate, doubt, _ = draft
         planes, unit = _passes(estimate).refiner_planes(image, estimate, doubt, fit)
-        answer = self.refiner(planes, self.condition(_summary(fit)))
+        answer = self.refiner.answer(planes, fit)
         del planes
         return _passes(answer).refiner_result(image, centre, estimate, unit, answer)
 
-    def refine_views(self, draft: Draft, fit: NoiseFit, views: list[View]) -> Tensor:
-        """The mean result for several views."""
+    def finish(self, draft: Draft, fit: NoiseFit) -> Tensor:
+        """The first planes and the first answer are a Gaussian prior's, so it can start as one."""
+        image, _, _, estimate, doubt, _ = draft
+        evened, sigma = features.synthesis(image, estimate, doubt, fit)
+        before = _passes(evened)
+        parts = before.steps(evened, sigma), before.refiner_planes(image, estimate, doubt, fit)[0]
+        planes = torch.cat(parts, 1)
+        del parts
+        answer = self.finisher.answer(planes, fit)
+        del planes
+        return features.finisher_result(image, estimate, evened, sigma, answer)
+
+    def reach(self, rounds: list[Round]) -> int:
+        return sum(getattr(self, stage).size.reach for stage, _ in rounds)
+
+    def play(self, draft: Draft, fit: NoiseFit, turn: Round) -> Tensor:
+        stage, views = self.finish if turn.stage == "finisher" else self.refine, turn.views
 
         def refined(view: View) -> Tensor:
             if view == UPRIGHT:
-                return self.refine(draft, fit)
+                return stage(draft, fit)
             correlation = fit.correlation.flip(-1) if view.swap else fit.correlation
-            return view.undo(
-                self.refine(draft.map(view.apply), fit._replace(correlation=correlation))
-            )
+            return view.undo(stage(draft.map(view.apply), fit._replace(correlation=correlation)))
 
         result = refined(views[0])
         for count, view in enumerate(views[1:], 2):
@@ -139,8 +167,11 @@ def _passes(tensor: Tensor) -> ModuleType:
 
 
 def _summary(fit: NoiseFit) -> Tensor:
-    """The noise's shape, free of units and of the number of components: (B, 5C)."""
-    sigma = typical_sigma(fit.ratios, fit.variances)
+    """The noise's shape, free of units and of the number of components: (B, 5C).
+
+    It is float64, for the reason that `typical_sigma` gives.
+    """
+    sigma = typical_sigma(fit.ratios, fit.variances).double()
     relative = (fit.variances / sigma.square()).clamp(1e-20, 1e20)
     parts = [
         (fit.ratios / relative).sum(-1, keepdim=True).log().clamp(0, 3),

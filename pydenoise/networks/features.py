@@ -127,22 +127,28 @@ def pilot_result(
     return estimate, scale * (doubt - 1).clamp(-8, 8).exp()
 
 
+def _precision(residual: Tensor, doubt: Tensor, factor: Tensor, fit: NoiseFit) -> Tensor:
+    expected = ((residual.square() + doubt.square()) / factor).sqrt().detach()
+    return em.precision(expected, fit.ratios, fit.variances) / factor
+
+
 def refiner_planes(
     image: Tensor, estimate: Tensor, doubt: Tensor, fit: NoiseFit
 ) -> tuple[Tensor, Tensor]:
-    """(B, 6C + 1, H, W), and their unit (B, 1, H, W): the model's local noise level."""
+    """(B, 6C + 2, H, W), and their unit (B, 1, H, W): the model's local noise level."""
     residual = image - estimate
     factor = fit.factor(estimate)
     sigma = typical_sigma(fit.ratios, fit.variances)
     unit = (sigma[..., None].square() * factor).mean(1, keepdim=True).sqrt()
-    expected = ((residual.square() + doubt.square()) / factor).sqrt().detach()
-    precision = em.precision(expected, fit.ratios, fit.variances) / factor
+    precision = _precision(residual, doubt, factor, fit)
     planes = [
         steps(estimate, unit),
         _level_off(residual / unit),
         _level_off(residual * precision * unit),
         0.5 * (doubt / unit).log().clamp(-6, 6) + 0.5,
         *_marked(image, unit, fit.marks),
+        # To be held against the steps: what towers over the edges around it is no part of them.
+        squash(residual.mean(1, keepdim=True) / unit) / 2,
     ]
     return torch.cat(planes, 1), unit
 
@@ -154,3 +160,27 @@ def refiner_result(
     keep, correction, drop = answer.chunk(3, 1)
     fallback = gate(estimate, centre, drop - DROP_BIAS, unit)
     return gate(fallback, image, keep - KEEP_BIAS, unit) + unit * correction
+
+
+def synthesis(
+    image: Tensor, estimate: Tensor, doubt: Tensor, fit: NoiseFit
+) -> tuple[Tensor, Tensor]:
+    """The image as if its noise were one Gaussian, and that one's σ (B, 1, H, W).
+
+    Each pixel pulls on the estimate as hard as its precision, like CNN-EM's v. One that no
+    component explains lets go.
+    """
+    residual, factor = image - estimate, fit.factor(estimate)
+    variance = factor / (fit.ratios / fit.variances).sum(-1)[..., None, None]
+    sigma = variance.mean(1, keepdim=True).sqrt()
+    pull = residual * _precision(residual, doubt, factor, fit) * variance
+    return estimate + pull * (7 - pull.abs() / sigma).clamp(0, 1), sigma
+
+
+def finisher_result(
+    image: Tensor, estimate: Tensor, evened: Tensor, sigma: Tensor, answer: Tensor
+) -> Tensor:
+    """`evened` and `sigma` are the synthesis, whose denoised copy is blended with the estimate."""
+    correction, share, keep = answer.chunk(3, 1)
+    blend = torch.lerp(estimate, evened + sigma * correction, share.sigmoid())
+    return gate(blend, image, keep - DROP_BIAS, sigma)

@@ -50,7 +50,7 @@ def pilot_result(
 def refiner_planes(
     image: Tensor, estimate: Tensor, doubt: Tensor, fit: NoiseFit
 ) -> tuple[Tensor, Tensor]:
-    result = _new(image, 6 * image.shape[1] + 1), _new(image, 1)
+    result = _new(image, 6 * image.shape[1] + 2), _new(image, 1)
     sigma = typical_sigma(fit.ratios, fit.variances)
     model = fit.ratios, fit.variances, fit.level, fit.slope, sigma, fit.marks
     sizes = *_frames(image), fit.ratios.shape[-1]

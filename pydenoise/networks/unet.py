@@ -63,7 +63,8 @@ def pad(image: Tensor) -> Tensor:
 
 
 def _trains_on_kernel(layer: nn.Module, x: Tensor) -> bool:
-    return layer.training and x.is_cpu and x.dtype == torch.float32
+    in_floats = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return layer.training and x.is_cpu and in_floats
 
 
 class Conv(nn.Conv2d):
@@ -98,10 +99,14 @@ class Blocks(nn.Sequential):
 
 
 class UNet(nn.Module):
-    """Maps planes (B, inputs, H, W) to (B, outputs, H, W). `bias` (B, width) is added early on."""
+    """Maps planes (B, inputs, H, W) to (B, outputs, H, W). `bias` (B, width) is added early on.
 
-    def __init__(self, inputs: int, outputs: int, size: Size) -> None:
+    Unless it is `exact`, the CPU kernel multiplies 16-bit integers where that is faster.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: Size, exact: bool = True) -> None:
         super().__init__()
+        self.size, self.exact = size, exact
         fine, middle, coarse = size.widths
         self.head = Conv(4 * inputs, fine)
         self.down1 = nn.Conv2d(fine, middle, 2, 2, bias=False)
@@ -149,14 +154,15 @@ class UNet(nn.Module):
         same = planes.dtype == weights[0].dtype == torch.float32 and weights[0].is_cpu
         if not same or not native.can_bypass_torch(planes, *weights):
             return None
-        state = [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
+        integers = not self.exact and native.instruction_set in native.FASTER_IN_INTEGERS
+        state = integers, [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
         if packed.state != state:
-            packed = _packed[self] = _Packed(packed.layers, state, self._program())
+            packed = _packed[self] = _Packed(packed.layers, state, self._program(integers))
         return packed.program
 
-    def _program(self) -> Program:
+    def _program(self, integers: bool) -> Program:
         """The same network for the CPU kernel."""
-        program = Program(self.head.in_channels // 4)
+        program = Program(self.head.in_channels // 4, integers)
 
         def run(blocks: Blocks, stream: int) -> int:
             for block in cast(list[Block], blocks):

@@ -19,14 +19,20 @@ class View(NamedTuple):
 
 UPRIGHT, OPPOSITE = View((), False), View((2, 3), True)
 
-# For each quality, the refiner's rounds. Each round's mean result mends the next one's estimate:
-# that tells impulses from detail better than more views of one estimate do.
+
+class Round(NamedTuple):
+    """One stage's mean result for several views, which the next round starts from."""
+
+    stage: str
+    views: list[View]
+
+
+# A second round tells impulses from detail better than a second view of one estimate does.
 ROUNDS = {
-    "fast": [[UPRIGHT]],
+    "fast": [Round("refiner", [UPRIGHT])],
     "best": [
-        [UPRIGHT],
-        [OPPOSITE],
-        [View((2, 3), False)],
-        [View((2,), True), View((3,), True), View((2,), False)],
+        Round("refiner", [UPRIGHT]),
+        Round("refiner", [OPPOSITE]),
+        Round("finisher", [View((2, 3), False), View((2,), True), View((3,), False)]),
     ],
 }

@@ -49,8 +49,11 @@ def variance_factor(offset: Tensor, slope: Tensor) -> Tensor:
 
 
 def typical_sigma(ratios: Tensor, variances: Tensor) -> Tensor:
-    """The geometric mean (..., 1) of the σs, which sparse outliers hardly move."""
-    return (0.5 * (ratios * variances.log()).sum(-1, keepdim=True)).exp()
+    """The geometric mean (..., 1) of the σs, which sparse outliers hardly move.
+
+    In float32, its last bit would depend on a frame's place in the batch.
+    """
+    return (0.5 * (ratios * variances.double().log()).sum(-1, keepdim=True)).exp().to(ratios.dtype)
 
 
 def is_lit(image: Tensor, marks: Tensor) -> Tensor:

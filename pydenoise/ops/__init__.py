@@ -1,5 +1,6 @@
 """The C++ and CUDA kernels, as torch operators on float32 or float64 tensors."""
 
+from pydenoise.ops import noise_fit  # noqa: F401 (importing registers its operator)
 from pydenoise.ops.boltzmann import mean_field
 from pydenoise.ops.em import classify, em_step
 from pydenoise.ops.median import acwmf

@@ -20,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _cpu = importlib.import_module("pydenoise._cpu")
 INSTRUCTION_SETS: list[str] = _cpu.instruction_sets()
 instruction_set = os.environ.get("PYDENOISE_ISA", INSTRUCTION_SETS[0])
+FASTER_IN_INTEGERS = ("avx2", "avx512")
 
 # Loops run on torch's own threads: a second OpenMP runtime would fight them for the cores.
 _torch_cpu = ctypes.CDLL(str(next(Path(torch.__file__).parent.glob("lib/libtorch_cpu.*"))))

@@ -53,14 +53,14 @@ def solve_and_count(
     v = native.empty(rhs).zero_() if start is None else native.empty(rhs).copy_(start)
     if v.numel() == 0:
         return v, 0
-    if not a.min() >= 0:
-        raise ValueError("the weights a must be at least 0, and not NaN")
     shape, iterations = native.planes(rhs), ctypes.c_int64()
     residuals = rhs.new_empty(shape[0])
     results = v, residuals, ctypes.addressof(iterations)
     native.call("solve_poisson", shape, a, lam, rhs, tol, MAX_ITERATIONS, *results, scratch=True)
     worst = residuals.max().item()
     if not worst <= tol:
+        if not a.min() >= 0:
+            raise ValueError("the weights a must be at least 0, and not NaN")
         raise ConvergenceError(
             f"solve_poisson reached a relative residual of {worst:.2g}, not {tol:.2g}: the system "
             f"is singular or not finite, or {rhs.dtype} is too coarse for it"

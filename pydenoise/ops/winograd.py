@@ -10,10 +10,13 @@ from torch import Tensor
 
 from pydenoise.ops import native
 
+# Each point of the kernel's transforms, with what they leave to be multiplied in.
+_POINTS = {0: 1, 2**-0.5: -2 / 3, -(2**-0.5): -2 / 3, 2**0.5: 2**0.5 / 3, -(2**0.5): 2**0.5 / 3}
 _G = torch.tensor(
-    [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], dtype=torch.float64
+    [*([gain, gain * x, gain * x * x] for x, gain in _POINTS.items()), [0, 0, 1]],
+    dtype=torch.float64,
 )
-_TRANSFORM = torch.einsum("ya,xb->xyab", _G, _G).reshape(36, 9) / 24**2
+_TRANSFORM = torch.einsum("ya,xb->yxab", _G, _G).reshape(36, 9)
 
 
 class Finish(IntEnum):

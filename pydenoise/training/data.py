@@ -152,7 +152,7 @@ class Pairs:
             crop = crop[rng.permutation(3)]
         if rng.random() < 0.15:
             crop = _sharpened(crop, rng)
-        if rng.random() < 0.3:
+        if rng.random() < 0.4:
             weave = rng.uniform(0.04, 0.36) * scenes.region(side, rng) * scenes.fabric(side, rng)
             crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
         elif rng.random() < 0.1:  # soft, dark and faint, as through a microscope

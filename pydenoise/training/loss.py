@@ -1,35 +1,57 @@
 """What the networks are trained to minimise."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from pydenoise.networks import fused
+from pydenoise.networks.cascade import Cascade, Draft
 from pydenoise.networks.features import DROP_BIAS, KEEP_BIAS, noise_floor, squash
 from pydenoise.networks.prior import Prior
+from pydenoise.networks.views import ROUNDS
 from pydenoise.networks.weights import Network
-from pydenoise.noise.fit import fit_noise
+from pydenoise.noise.fit import NoiseFit, fit_noise
 from pydenoise.training.data import Batch
+from pydenoise.training.hooks import watching
 
 
-def loss_and_errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
-    """The loss, and each result's mean squared error (B)."""
+def loss_and_errors(network: Network, batch: Batch, quality: str = "fast") -> tuple[Tensor, Tensor]:
+    """The loss of the stages that this quality adds, and each result's mean squared error (B)."""
     if isinstance(network, Prior):
         errors = _errors(network(batch.noisy, batch.sigma), batch)
         return _balanced(errors), errors
+    return _best(network, batch) if quality == "best" else _fast(network, batch)
 
-    noisy, clean, counted = batch.noisy, batch.clean, ~batch.ignored
+
+def _draft_and_fit(network: Cascade, batch: Batch) -> tuple[Draft, NoiseFit]:
+    noisy = batch.noisy
     limits = torch.stack([noisy.amin((2, 3)), noisy.amax((2, 3))], -1)
     marks = torch.cat([limits, _floor(batch, limits).expand(-1, network.channels, 1)], 2)
-    with _answers(network.pilot, network.refiner) as answers:
-        draft = network.draft(noisy, marks)
+    draft = network.draft(noisy, marks)
+    return draft, fit_noise(
+        network.sample(draft, noisy.masked_fill(batch.ignored, torch.nan)), marks, 2
+    )
+
+
+def _best(network: Cascade, batch: Batch) -> tuple[Tensor, Tensor]:
+    with torch.no_grad():
+        draft, fit = _draft_and_fit(network, batch)
+        for turn, following in pairwise(ROUNDS["best"]):
+            draft = draft.mended(network.play(draft, fit, turn), following.stage)
+    errors = _errors(network.finish(draft, fit), batch)
+    return _balanced(errors), errors
+
+
+def _fast(network: Cascade, batch: Batch) -> tuple[Tensor, Tensor]:
+    noisy, clean, counted = batch.noisy, batch.clean, ~batch.ignored
+    answers: list[Tensor] = []
+    with watching([network.pilot, network.refiner], lambda _, answer: answers.append(answer)):
+        draft, fit = _draft_and_fit(network, batch)
         # Each stage learns alone. That keeps the pilot's doubt calibrated, which the fit needs.
         fixed = draft._replace(estimate=draft.estimate.detach(), doubt=draft.doubt.detach())
-        sample = network.sample(fixed, noisy.where(counted, torch.nan))
-        errors = _errors(network.refine(fixed, fit_noise(sample, marks, 2)), batch)
+        errors = _errors(network.refine(fixed, fit), batch)
     doubt = draft.doubt + 0.1 / 255  # noise-free drawings would drive its logarithm without end
     surprise = ((fixed.estimate - clean) / doubt).square()
     student_t = (counted * (doubt.log() + 10.5 * (1 + surprise / 20).log())).mean()
@@ -55,15 +77,6 @@ def _floor(batch: Batch, limits: Tensor) -> Tensor:
     )
     quietest, smoothest = batch.elsewhere[:, None, :, None].unbind(2)
     return torch.minimum(own, torch.hypot(noise * quietest, smoothest))
-
-
-@contextmanager
-def _answers(*networks: nn.Module) -> Iterator[list[Tensor]]:
-    found: list[Tensor] = []
-    with ExitStack() as hooks:
-        for network in networks:
-            hooks.enter_context(network.register_forward_hook(lambda *call: found.append(call[2])))
-        yield found
 
 
 def _choice(logit: Tensor, shut: Tensor, opened: Tensor, clean: Tensor, scale: Tensor) -> Tensor:

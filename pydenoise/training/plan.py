@@ -9,8 +9,9 @@ class Plan:
     folder: Path
     output: Path
     gaussian: bool = False
+    quality: str = "fast"  # "best" trains the blind network's finisher, and "fast" the rest of it
     channels: int = 1
-    start: Path | None = None
+    start: Path | None = None  # or from scratch
     steps: int = 2000
     rate: float = 0.002
     batch: int = 8
@@ -22,6 +23,8 @@ class Plan:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
+        if self.gaussian and self.quality != "fast":
+            raise ValueError("the Gaussian network serves both qualities: leave quality out")
         if self.crop % 8 or not 32 <= self.crop <= 256:
             raise ValueError(f"crop must be a multiple of 8 from 32 to 256, not {self.crop}")
         if min(self.steps, self.batch, self.validate_every) < 1 or not self.rate > 0:

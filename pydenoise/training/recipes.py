@@ -36,7 +36,7 @@ def _mixture(rng: Generator) -> Recipe:
 def _impulses(rng: Generator) -> Recipe:
     sigma = 0 if rng.random() < 0.15 else log_uniform(rng, 2, 30) / 255
     share = rng.uniform(0.02, 0.42) if rng.random() < 0.8 else log_uniform(rng, 0.002, 0.05)
-    uniform = rng.choice([0, 1, rng.random()], p=[0.32, 0.6, 0.08])
+    uniform = rng.choice([0, 1, rng.random()], p=[0.24, 0.69, 0.07])
     salt = rng.choice([0.5, 0, 1], p=[0.64, 0.18, 0.18])
     share *= 1.3 if uniform == 0 and salt == 0.5 else 1
     return Recipe(sigma, impulses=share * uniform, salt_pepper=share * (1 - uniform), salt=salt)
@@ -92,7 +92,7 @@ def _camera(rng: Generator) -> Recipe:
 
 _KINDS = (_clean, _gaussian, _mixture, _impulses, _shot, _rician, _correlated, _camera)
 _SHARES = {
-    1: (0.04, 0.12, 0.38, 0.24, 0.075, 0.005, 0.105, 0.035),
+    1: (0.035, 0.11, 0.37, 0.28, 0.065, 0.005, 0.105, 0.03),
     3: (0.04, 0.27, 0.12, 0.2, 0.07, 0.01, 0.05, 0.24),
 }
 

@@ -7,34 +7,22 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from pydenoise import stored
 from pydenoise.networks import weights
-from pydenoise.networks.cascade import Cascade
-from pydenoise.networks.prior import Prior
-from pydenoise.networks.unet import Size
 from pydenoise.training.clipping import clipped_crops
 from pydenoise.training.data import Batch, Pairs
 from pydenoise.training.loss import loss_and_errors
 from pydenoise.training.muon import Muon
 from pydenoise.training.photos import load_photos
 from pydenoise.training.plan import Plan
+from pydenoise.training.starts import initial_network, learning_stages
 
 WARM_UP_STEPS = 100
-
-
-def untrained(gaussian: bool, channels: int) -> weights.Network:
-    if gaussian:
-        return Prior(channels, Size((48, 80, 112), (1, 2, 3, 2, 1)))
-    if channels == 1:
-        pilot = Size((16, 16, 16), (3, 1, 1, 0, 2))
-    else:
-        pilot = Size((32, 32, 32), (1, 1, 1, 0, 1))
-    return Cascade(channels, pilot, Size((32, 64, 96), (1, 1, 2, 1, 1)))
 
 
 class Trainer:
@@ -42,23 +30,27 @@ class Trainer:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.step, self.best = plan, 0, -math.inf
-        self.network = weights.place(_initial_network(plan), plan.device)
-        self.optimiser = Muon(self.network.parameters())
+        self.network = weights.place(initial_network(plan), plan.device)
+        self.stages = nn.ModuleList(map(self.network.get_submodule, learning_stages(plan)))
+        self.optimiser = Muon(self.stages.parameters())
 
     def learn(self, batch: Batch) -> None:
         self.network.zero_grad()
-        with clipped_crops(self.network):
-            loss_and_errors(self.network, batch)[0].backward()
+        # With AMX, torch's bfloat16 convolutions are several times as fast as ours in float32.
+        has_amx = torch.cpu._init_amx()
+        with clipped_crops(self.stages), torch.autocast("cpu", torch.bfloat16, enabled=has_amx):
+            loss, _ = self._assess(batch)
+        loss.backward()
         self.step += 1
         schedule = min(self.step / WARM_UP_STEPS, 1 - (self.step - 1) / self.plan.steps)
-        norms = [clip_grad_norm_(part.parameters(), 0.1) for part in self.network.children()]
+        norms = [clip_grad_norm_(part.parameters(), 0.1) for part in self.stages]
         if torch.stack(norms).isfinite().all():
             self.optimiser.step(self.plan.rate * schedule)
 
     @torch.no_grad()
     def validate(self, batches: list[Batch]) -> float:
         """The mean PSNR. The network is saved if it is the best so far."""
-        errors = torch.cat([loss_and_errors(self.network, batch)[1] for batch in batches])
+        errors = torch.cat([self._assess(batch)[1] for batch in batches])
         score = -10 * (errors + 1e-5).log10().mean().item()
         if score > self.best:
             self.best = score
@@ -78,6 +70,9 @@ class Trainer:
         for name, tensor in state.items():
             tensor.copy_(tensors[name])
         self.step, self.best = header["step"], header["best"]
+
+    def _assess(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return loss_and_errors(self.network, batch, self.plan.quality)
 
     def _state(self) -> dict[str, Tensor]:
         moments = {f"optimiser.{i}": moment for i, moment in enumerate(self.optimiser.moments())}
@@ -124,24 +119,6 @@ def train(plan: Plan) -> float:
         if trainer.step % plan.validate_every == 0 or trainer.step == plan.steps:
             check()
     return trainer.best
-
-
-def _initial_network(plan: Plan) -> weights.Network:
-    """`start` itself, or as many of its layers as fit a network with other channels."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(plan.seed)
-        network = untrained(plan.gaussian, plan.channels)
-    if plan.start is None:
-        return network
-    start = weights.load(plan.start, weights.role(network))
-    if start.channels == plan.channels:
-        return start.requires_grad_().train()
-    mine = network.state_dict()
-    fitting = {
-        k: t for k, t in start.state_dict().items() if k in mine and mine[k].shape == t.shape
-    }
-    network.load_state_dict(fitting, strict=False)
-    return network
 
 
 def _keep_freed_memory() -> None:

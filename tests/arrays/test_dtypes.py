@@ -46,7 +46,7 @@ def test_integers_never_wrap(rng, dtype):
 
 
 @given(st.floats(-9, 9), st.floats(-1e4, 1e4), st.sampled_from(["float32", "float64"]))
-def test_results_follow_the_units(exponent, offset, dtype):
+def test_results_follow_the_units(in_floats, exponent, offset, dtype):
     a, noisy = 10**exponent, noisy_pattern(48, 48)
     moved = denoise((a * (noisy.astype(float) + offset)).astype(dtype))
     assert rms(moved / a - offset, denoise(noisy)) < 0.02

@@ -12,17 +12,29 @@ from pydenoise import denoise, estimate_noise
 from pydenoise.arrays.layout import Layout
 from pydenoise.arrays.tiles import tiles
 from pydenoise.methods import tiled
+from pydenoise.ops import native
 from tests.images import noisy_pattern, pattern, rms
 
 
 @pytest.mark.parametrize("options", [{}, {"sigma": 12}, {"quality": "best", "impulses": False}])
-def test_tiles_give_the_whole_result(monkeypatch, options):
+def test_tiles_give_the_whole_result(in_floats, monkeypatch, options):
     noisy = noisy_pattern(*((203, 2700) if "quality" in options else (403, 1300)))
     noisy[90:130, 300:600], noisy[::7, ::9], noisy[150:, 500:800] = np.nan, np.nan, 255
     wholes = denoise(noisy, **options), denoise(noisy.T, **options)
     monkeypatch.setitem(tiled.TILE, "cpu", 150_000)
     for image, whole in zip((noisy, noisy.T), wholes, strict=True):
         np.testing.assert_allclose(denoise(image, **options), whole, atol=0.01)
+
+
+@pytest.mark.parametrize("quality", ["fast", "best"])
+def test_integer_products_change_only_the_rounding(monkeypatch, quality):
+    noisy = noisy_pattern(100, 1500, sigma=12)
+    monkeypatch.setitem(tiled.TILE, "cpu", 100_000)
+    result = denoise(noisy, quality=quality)
+    monkeypatch.undo()
+    monkeypatch.setattr(native, "FASTER_IN_INTEGERS", ())
+    difference = (result - denoise(noisy, quality=quality)) / 12
+    assert difference.std() < 0.003 and np.abs(difference).max() < 0.03
 
 
 @given(st.integers(1, 30_000), st.integers(1, 30_000), st.integers(1 << 20, 1 << 23))

@@ -71,6 +71,43 @@ def test_convolution_kernel(monkeypatch, threads, instruction_set, count, shape)
     assert_close(network(planes, bias), host(expected))
 
 
+@pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
+@pytest.mark.parametrize("gain", [0, 1e-6, 1, 1e6])
+@pytest.mark.parametrize(("inputs", "widths"), [(5, (16, 16, 48)), (8, (32, 64, 96))])
+@torch.no_grad()
+def test_integer_convolution_kernel(monkeypatch, threads, instruction_set, gain, inputs, widths):
+    monkeypatch.setattr(native, "instruction_set", instruction_set)
+    monkeypatch.setattr(native, "FASTER_IN_INTEGERS", [instruction_set])
+    torch.manual_seed(0)
+    network = UNet(inputs, 3, Size(widths, (1, 1, 1, 1, 1)), exact=False)
+    network.tail.reset_parameters()
+    planes = gain * torch.randn(1, inputs, 200, 168)
+    expected = copy.deepcopy(network).double()(planes.double())
+    threads(1)
+    found = network(planes)
+    assert 1e-5 < (found - expected).norm() / expected.norm() < 4e-3  # bfloat16 gives 5e-3
+    threads(3)
+    assert network(planes).equal(found)
+
+
+@pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
+@torch.no_grad()
+def test_integers_do_not_overflow(monkeypatch, instruction_set):
+    """All of a tile's energy is in the one pattern that the transform magnifies most."""
+    monkeypatch.setattr(native, "instruction_set", instruction_set)
+    monkeypatch.setattr(native, "FASTER_IN_INTEGERS", [instruction_set])
+    line = torch.tensor([0, 0, 0, 1, 0, -2.5, 0, 1, 0, 0, 0, 0])
+    for lit in (1, 16):
+        network = UNet(4, 1, Size((16, 16, 16), (0, 0, 0, 0, 0)), exact=False)
+        for weights in network.parameters():
+            weights.zero_()
+        network.head.weight[:, :lit, 0, 0] = network.tail.weight[:, 0, 1, 1] = 1
+        channels = (torch.arange(16) < lit)[:, None, None] * line[:, None] * line
+        planes = torch.pixel_shuffle(channels[None], 2)
+        expected = copy.deepcopy(network).double()(planes.double())
+        assert (network(planes) - expected).abs().max() < 0.01 * expected.abs().max()
+
+
 @torch.no_grad()
 def test_packed_weights_follow_the_module():
     network, planes = UNet(1, 1, Size((16, 16, 16), (0, 0, 0, 0, 0))), torch.ones(1, 1, 8, 8)

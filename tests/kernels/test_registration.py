@@ -5,7 +5,6 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from pydenoise import ops
-from pydenoise.ops import noise_fit  # noqa: F401 - registers its operator
 
 
 def samples(device):

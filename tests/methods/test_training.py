@@ -10,7 +10,10 @@ from pydenoise.cli import main
 from pydenoise.networks import weights
 from pydenoise.networks.unet import Size, UNet
 from pydenoise.training.clipping import clipped_crops
+from pydenoise.training.data import Pairs
+from pydenoise.training.photos import load_photos
 from pydenoise.training.plan import Plan
+from pydenoise.training.starts import initial_network
 from pydenoise.training.trainer import Trainer, train
 from tests.images import noisy_pattern, pattern, rms
 
@@ -38,6 +41,29 @@ def test_training_from_scratch_learns(folder, tmp_path):
     )
     train(plan)
     assert rms(denoise(noisy_pattern(), sigma=12, model=plan.output), pattern()) < 10
+
+
+@pytest.mark.parametrize(
+    ("quality", "learning"), [("fast", {"pilot", "refiner"}), ("best", {"finisher"})]
+)
+def test_each_quality_trains_its_own_stages(folder, tmp_path, quality, learning):
+    start = weights.shipped("blind", 1)
+    trainer = Trainer(Plan(folder, tmp_path / "model", quality=quality, start=start))
+    pairs = Pairs(load_photos(folder, 32)[0], 1, True, 0, seed=0)
+    trainer.learn(pairs.batch(2, 32, np.random.default_rng(0)))
+    before, after = weights.load(start, "blind").state_dict(), trainer.network.state_dict()
+    assert {k.split(".")[0] for k in before if not before[k].equal(after[k])} == learning
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_new_finisher_starts_as_the_gaussian_network(tmp_path, channels):
+    plan = Plan(tmp_path, tmp_path / "model", quality="best", channels=channels)
+    finisher = initial_network(plan).finisher
+    prior = weights.load(weights.shipped("gaussian", channels), "gaussian").unet
+    planes = torch.randn(1, 8 * channels + 2, 24, 24, generator=torch.manual_seed(0))
+    correction, rest = finisher(planes).tensor_split([channels], 1)
+    torch.testing.assert_close(correction, prior(planes[:, : 2 * channels]), atol=1e-3, rtol=0)
+    assert not rest.any()
 
 
 def test_an_odd_crop_has_a_bounded_say():

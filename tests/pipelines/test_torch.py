@@ -40,7 +40,7 @@ def test_modules_are_denoise(channels):
     close(GaussianDenoiser()(x, 12), denoise(x, channel_axis=1, sigma=12))
 
 
-def test_to_pickle_and_autocast(module):
+def test_to_pickle_and_autocast(in_floats, module):
     expected = call(module, batch())
     with torch.autocast("cpu", torch.bfloat16):
         close(call(module, batch()), expected)
@@ -66,7 +66,7 @@ def test_compile(module):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_gradients_reach_the_input(module, compiled):
+def test_gradients_reach_the_input(in_floats, module, compiled):
     x = batch(3).requires_grad_()
     result = call(torch.compile(module, backend="aot_eager") if compiled else module, x)
     close(result, call(module, x.detach()))

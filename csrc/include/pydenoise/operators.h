@@ -34,9 +34,9 @@ struct Threads {
 struct Layer {
   enum Kind : Index {
     kRead,      // first: unshuffles `inputs` planes 2x2 into a map of `outputs` channels
-    kConvolve,  // 3x3; weights (36, inputs, outputs) after Winograd's transform
-    kDown,      // 2x2, stride 2; weights (2, 2, inputs, outputs)
-    kUp,        // 2x2 transposed, added to its target; weights (2, inputs, 2, outputs)
+    kConvolve,  // 3x3; 36 matrices (inputs, outputs), after Winograd's transform
+    kDown,      // 2x2, stride 2; a matrix (2 * 2 * inputs, outputs)
+    kUp,        // 2x2 transposed, added to its target; a matrix (inputs, 2 * 2 * outputs)
     kWrite      // last: shuffles its target 2x2 into `outputs` planes
   };
   enum Finish : Index { kStore, kRectify, kAdd };
@@ -44,6 +44,9 @@ struct Layer {
   Index target;           // which feature map, numbered from 0
   Index inputs, outputs;  // a map has a multiple of 16 channels
   const float *weights, *bias;
+  // If given, the layer multiplies 16-bit integers, to about bfloat16's accuracy. Each of its
+  // matrices is then (rows / 2, columns, 2) multiples of *step, with no column longer than 2^15.
+  const float* step = nullptr;
 };
 
 // A hidden layer of a deep Boltzmann machine.
@@ -61,8 +64,8 @@ class Operators {
   virtual ~Operators() = default;
 
   // Improves v until (diag(a) - lambda Laplacian) v = rhs holds to the relative residual
-  // `tolerance`, or until rounding stops it. `residuals` gets what each plane reached.
-  // `iterations` is in host memory.
+  // `tolerance`, or until rounding stops it. `residuals` gets what each plane reached, or NaN if a
+  // weight is negative. `iterations` is in host memory.
   virtual Index solve_poisson(Shape, const T* a, double lambda, const T* rhs, double tolerance,
                               Index max_iterations, T* v, T* residuals, Index* iterations,
                               void* scratch) const = 0;
