@@ -17,6 +17,7 @@ from bench import data, peers
 from bench.measure import Job, Row, milliseconds
 from pydenoise import denoise_tv, ops
 from pydenoise.networks import weights
+from pydenoise.ops.network import Products, fastest_products
 from pydenoise.ops.poisson import solve_and_count
 
 
@@ -128,10 +129,10 @@ def _iterations() -> Iterator[Row]:
 
 
 def _limits() -> Iterator[Row]:
-    g, square = torch.randn(2, 4096, 4096), torch.randn(2048, 2048)
+    g = torch.randn(2, 4096, 4096)
     mixture = torch.tensor([0.5, 0.5]), torch.tensor([1.0, 4])
     fresh = lambda: ops.native.empty(g).copy_(g)  # noqa: E731 - the kernels allocate their results too
-    copy, product = milliseconds(fresh, lambda: square @ square)
+    copy = milliseconds(fresh)[0]
     streams = {
         "`shrink`": (partial(ops.shrink, g, 1), 1),
         "`em_step`": (partial(ops.em_step, g, *mixture), 0.5),
@@ -144,26 +145,32 @@ def _limits() -> Iterator[Row]:
             "%": round(100 * traffic * copy / milliseconds(job)[0]),
         }
 
-    peak = 2048**3 / product
-    limit = f"matrix product, {peak / 1e6:.0f} GMAC/s"
+    yield _refiner(torch.float32)
+    if torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        yield _refiner(torch.bfloat16)
+
+
+def _refiner(dtype: torch.dtype) -> Row:
+    """Its products, in 32 or 16 bits, beside a large matrix product of the same width."""
     refiner = weights.load(weights.shipped("blind", 1), "blind").refiner
+    refiner.exact = dtype == torch.float32
+    saving = 4 if refiner.exact or fastest_products() != Products.BFLOAT16 else 1  # Winograd's
     planes, work = torch.randn(1, refiner.head.in_channels // 4, 512, 512), []
 
     def count(layer: Any, inputs: tuple[Tensor], output: Tensor) -> None:
         pixels = min(math.prod(x.shape[2:]) for x in (inputs[0], output))
-        work.append(pixels * layer.weight.numel() / (4 if layer.kernel_size == (3, 3) else 1))
+        work.append(pixels * layer.weight.numel() / (saving if layer.kernel_size == (3, 3) else 1))
 
-    hooks = [
-        layer.register_forward_hook(count)
-        for layer in refiner.modules()
-        if hasattr(layer, "kernel_size")
-    ]
+    layers = [layer for layer in refiner.modules() if hasattr(layer, "kernel_size")]
+    hooks = [layer.register_forward_hook(count) for layer in layers]
     refiner(planes.clone().requires_grad_())
     for hook in hooks:
         hook.remove()
-    time = milliseconds(partial(refiner, planes))[0]
-    yield {
-        "kernel": "the refiner's Winograd products, 512×512",
-        "limit": limit,
+    square = torch.randn(2048, 2048, dtype=dtype)
+    time, product = milliseconds(partial(refiner, planes), lambda: square @ square)
+    peak = 2048**3 / product
+    return {
+        "kernel": f"the refiner's {dtype.itemsize * 8}-bit products, 512×512",
+        "limit": f"{str(dtype).removeprefix('torch.')} matrix product, {peak / 1e6:.0f} GMAC/s",
         "%": round(100 * sum(work) / time / peak),
     }

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from pydenoise.ops import native
+from pydenoise.ops import native, network
 
 settings.register_profile(
     "quick",
@@ -19,6 +19,7 @@ settings.register_profile(
 settings.load_profile("quick")
 
 GPUS = ["cuda", "cuda-side-stream"] if torch.cuda.is_available() else []
+VECTOR_SETS = [name for name in native.INSTRUCTION_SETS if "amx" not in name]
 
 
 def _on(name):
@@ -34,7 +35,7 @@ def device(request):
     yield from _on(request.param)
 
 
-@pytest.fixture(params=[*native.INSTRUCTION_SETS, "emulated", *GPUS])
+@pytest.fixture(params=[*VECTOR_SETS, "emulated", *GPUS])
 def backend(request, monkeypatch):
     """Routes the kernels to one back end, and gives the device for their tensors."""
     if request.param == "emulated":
@@ -56,7 +57,7 @@ def put(request, backend):
 @pytest.fixture
 def in_floats(monkeypatch):
     """For differences so small that the rounding of 16-bit products would hide them."""
-    monkeypatch.setattr(native, "FASTER_IN_INTEGERS", ())
+    monkeypatch.setattr(network, "FASTEST", {})
 
 
 @pytest.fixture

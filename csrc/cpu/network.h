@@ -11,6 +11,9 @@
 #include "cpu/device.h"
 #include "cpu/resample.h"
 #include "cpu/winograd.h"
+#ifdef __AVX512VNNI__
+#include "cpu/amx.h"
+#endif
 
 namespace pydenoise::PD_TARGET {
 
@@ -32,6 +35,7 @@ class Network {
         if (layers[l].kind == Layer::kUp) *side *= 2;
       }
       ring.channels = layers[l].outputs;
+      ring.room = layers[1].products == Layer::kBfloat16 ? ceil_div(ring.span, 32) * 32 : ring.span;
       rings_[layers[l].target] = ring;
       widest_ = most(widest_, ring.channels);
     }
@@ -82,10 +86,10 @@ class Network {
 
   // Each pane's latest rows of one feature map, with a margin for the convolutions.
   struct Ring {
-    Index height = 0, width = 0, span = 0, channels = 0, rows = 0;
+    Index height = 0, width = 0, span = 0, room = 0, channels = 0, rows = 0;
     float* data = nullptr;
 
-    Index pitch() const { return (span + 2) * channels; }
+    Index pitch() const { return (room + 2) * channels; }
     float* at(Index pane, Index y, Index x = 0) const {
       return data + (pane * rows + y % rows) * pitch() + (x + 1) * channels;
     }
@@ -136,17 +140,21 @@ class Network {
     Winograd winograd(layer, scratch);
     for (Index pane = begin; pane < end; ++pane) {
       const Block block{pane, top, bottom, 0, columns(target, pane)};
-      if (layer.kind == Layer::kRead) read(layer, target, block);
-      if (layer.kind == Layer::kWrite) write(layer, target, block);
-      if (layer.kind == Layer::kDown || layer.kind == Layer::kUp) {
-        (layer.step ? change_level<Pair> : change_level<float>)(layer, source, target, block,
-                                                                scratch);
-      }
-      if (layer.kind == Layer::kConvolve) {
-        const bool own = l == 1 && frame_bias_;
-        const float* bias = own ? frame_bias_ + pane / bands_ * layer.outputs : layer.bias;
-        borrow_margins(source, block);
+      const bool own = l == 1 && frame_bias_;
+      const float* bias = own ? frame_bias_ + pane / bands_ * layer.outputs : layer.bias;
+      if (layer.kind == Layer::kConvolve) borrow_margins(source, block);
+      if (layer.kind == Layer::kRead) {
+        read(layer, target, block);
+      } else if (layer.kind == Layer::kWrite) {
+        write(layer, target, block);
+      } else if (layer.products == Layer::kBfloat16) {
+        on_matrix_unit(l, bias, source, target, block, scratch);
+      } else if (layer.kind == Layer::kConvolve) {
         convolve(winograd, bias, source, target, block);
+      } else {
+        (layer.products == Layer::kIntegers
+             ? change_level<Pair>
+             : change_level<float>)(layer, source, target, block, scratch);
       }
     }
     winograd.flush();
@@ -221,6 +229,21 @@ class Network {
         winograd.add();
       }
     }
+  }
+
+  void on_matrix_unit(Index l, const float* bias, const Ring& source, const Ring& target,
+                      Block block, float* scratch) const {
+#ifdef PD_AMX
+    const Index pane = block.plane, margin = layers_[l].kind == Layer::kConvolve;
+    const Index known = columns(source, pane) + margin * (pane % bands_ + 1 < bands_ ? 2 : 1);
+    Amx(layers_[l], bias, layers_[l - 1].finish == Layer::kRectify, scratch)
+        .convolve(
+            [&](Index y) {
+              return y >= 0 && y < source.height ? source.at(pane, y, -margin) : nullptr;
+            },
+            known, [&](Index y) { return target.at(pane, y); }, block.top, block.bottom,
+            block.right);
+#endif
   }
 
   template <class T>

@@ -14,7 +14,7 @@ class Winograd {
   Winograd(const Layer& layer, float* scratch)
       : layer_(layer),
         scratch_(scratch),
-        batch_(batch_size(layer.step, layer.inputs, layer.outputs)) {}
+        batch_(batch_size(layer.products == Layer::kIntegers, layer.inputs, layer.outputs)) {}
 
   // Fill in next(), then add() it. One batch waits while another is convolved, so that its
   // pixels can be fetched meanwhile.
@@ -36,7 +36,9 @@ class Winograd {
     return pairs && inputs <= 20 && outputs == 16 ? kRegisters / 4 : kMostTiles;
   }
 
-  void convolve_batch() { layer_.step ? convolve_in<Pair>() : convolve_in<float>(); }
+  void convolve_batch() {
+    layer_.products == Layer::kIntegers ? convolve_in<Pair>() : convolve_in<float>();
+  }
 
   // Narrow layers spend much of their time on addresses, unless the widths are constants.
   template <class T>

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pydenoise.ops import native, winograd
-from pydenoise.ops.network import Program
+from pydenoise.ops.network import Products, Program, fastest_products
 from pydenoise.ops.winograd import Finish
 
 STRIDE = 8  # sides must be multiples of this
@@ -101,7 +101,7 @@ class Blocks(nn.Sequential):
 class UNet(nn.Module):
     """Maps planes (B, inputs, H, W) to (B, outputs, H, W). `bias` (B, width) is added early on.
 
-    Unless it is `exact`, the CPU kernel multiplies 16-bit integers where that is faster.
+    Unless it is `exact`, the CPU kernel multiplies in 16 bits where that is faster.
     """
 
     def __init__(self, inputs: int, outputs: int, size: Size, exact: bool = True) -> None:
@@ -154,15 +154,15 @@ class UNet(nn.Module):
         same = planes.dtype == weights[0].dtype == torch.float32 and weights[0].is_cpu
         if not same or not native.can_bypass_torch(planes, *weights):
             return None
-        integers = not self.exact and native.instruction_set in native.FASTER_IN_INTEGERS
-        state = integers, [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
+        products = Products.FLOATS if self.exact else fastest_products()
+        state = products, [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
         if packed.state != state:
-            packed = _packed[self] = _Packed(packed.layers, state, self._program(integers))
+            packed = _packed[self] = _Packed(packed.layers, state, self._program(products))
         return packed.program
 
-    def _program(self, integers: bool) -> Program:
+    def _program(self, products: Products) -> Program:
         """The same network for the CPU kernel."""
-        program = Program(self.head.in_channels // 4, integers)
+        program = Program(self.head.in_channels // 4, products)
 
         def run(blocks: Blocks, stream: int) -> int:
             for block in cast(list[Block], blocks):

@@ -60,7 +60,7 @@ def _mean_field(
     means = _new_means(visible, weights, biases)
     samples = visible.shape[:-1].numel()
     # With 16 registers, the library's products beat ours once a batch pays for packing them.
-    large = samples >= _LARGE_BATCH and native.instruction_set != "avx512"
+    large = samples >= _LARGE_BATCH and "avx512" not in native.instruction_set
     if large or not hasattr(native.operators(visible), "mean_field"):
         flat = [x.reshape(samples, x.shape[-1]) for x in (visible, *means)]
         block = _LARGE_BATCH if visible.is_cpu else max(samples, 1)  # what stays in cache

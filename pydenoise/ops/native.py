@@ -19,8 +19,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _cpu = importlib.import_module("pydenoise._cpu")
 INSTRUCTION_SETS: list[str] = _cpu.instruction_sets()
+if "avx512" in INSTRUCTION_SETS and torch.cpu._init_amx():  # Linux has to be asked for it
+    INSTRUCTION_SETS.insert(0, "avx512+amx")
 instruction_set = os.environ.get("PYDENOISE_ISA", INSTRUCTION_SETS[0])
-FASTER_IN_INTEGERS = ("avx2", "avx512")
 
 # Loops run on torch's own threads: a second OpenMP runtime would fight them for the cores.
 _torch_cpu = ctypes.CDLL(str(next(Path(torch.__file__).parent.glob("lib/libtorch_cpu.*"))))
@@ -69,7 +70,7 @@ def operators(like: Tensor) -> Any:
 
 @functools.cache
 def _cpu_operators(dtype: torch.dtype, threads: int, instructions: str) -> Any:
-    return getattr(_cpu, _DTYPES[dtype])(threads, _parallel_for, instructions)
+    return getattr(_cpu, _DTYPES[dtype])(threads, _parallel_for, instructions.removesuffix("+amx"))
 
 
 def call(name: str, *arguments: Any, scratch: bool = False) -> None:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from pydenoise import stored
 from pydenoise.networks import weights
+from pydenoise.ops import native
 from pydenoise.training.clipping import clipped_crops
 from pydenoise.training.data import Batch, Pairs
 from pydenoise.training.loss import loss_and_errors
@@ -37,7 +38,7 @@ class Trainer:
     def learn(self, batch: Batch) -> None:
         self.network.zero_grad()
         # With AMX, torch's bfloat16 convolutions are several times as fast as ours in float32.
-        has_amx = torch.cpu._init_amx()
+        has_amx = "amx" in native.instruction_set
         with clipped_crops(self.stages), torch.autocast("cpu", torch.bfloat16, enabled=has_amx):
             loss, _ = self._assess(batch)
         loss.backward()

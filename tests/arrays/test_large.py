@@ -12,7 +12,7 @@ from pydenoise import denoise, estimate_noise
 from pydenoise.arrays.layout import Layout
 from pydenoise.arrays.tiles import tiles
 from pydenoise.methods import tiled
-from pydenoise.ops import native
+from pydenoise.ops import network
 from tests.images import noisy_pattern, pattern, rms
 
 
@@ -27,14 +27,14 @@ def test_tiles_give_the_whole_result(in_floats, monkeypatch, options):
 
 
 @pytest.mark.parametrize("quality", ["fast", "best"])
-def test_integer_products_change_only_the_rounding(monkeypatch, quality):
+def test_16_bit_products_change_only_the_rounding(monkeypatch, quality):
     noisy = noisy_pattern(100, 1500, sigma=12)
     monkeypatch.setitem(tiled.TILE, "cpu", 100_000)
     result = denoise(noisy, quality=quality)
     monkeypatch.undo()
-    monkeypatch.setattr(native, "FASTER_IN_INTEGERS", ())
+    monkeypatch.setattr(network, "FASTEST", {})
     difference = (result - denoise(noisy, quality=quality)) / 12
-    assert difference.std() < 0.003 and np.abs(difference).max() < 0.03
+    assert difference.std() < 0.003 and np.abs(difference).max() < 0.1
 
 
 @given(st.integers(1, 30_000), st.integers(1, 30_000), st.integers(1 << 20, 1 << 23))

@@ -9,6 +9,8 @@ from pydenoise.networks import features, fused
 from pydenoise.networks.unet import Block, Blocks, Conv, Size, UNet
 from pydenoise.noise.fit import NoiseFit
 from pydenoise.ops import native
+from pydenoise.ops.network import FASTEST, Products
+from tests.conftest import VECTOR_SETS
 from tests.kernels.reference import assert_close, host
 
 
@@ -56,7 +58,7 @@ def test_no_zinger_sways_the_median_wherever_it_is():
     assert not features.median(zingers).any()
 
 
-@pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
+@pytest.mark.parametrize("instruction_set", VECTOR_SETS)
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize("shape", [(1, 8, 8), (5, 24, 40), (1, 600, 104), (1, 40, 1000)])
 @torch.no_grad()
@@ -71,13 +73,13 @@ def test_convolution_kernel(monkeypatch, threads, instruction_set, count, shape)
     assert_close(network(planes, bias), host(expected))
 
 
-@pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
+@pytest.mark.parametrize("instruction_set", VECTOR_SETS)
 @pytest.mark.parametrize("gain", [0, 1e-6, 1, 1e6])
 @pytest.mark.parametrize(("inputs", "widths"), [(5, (16, 16, 48)), (8, (32, 64, 96))])
 @torch.no_grad()
 def test_integer_convolution_kernel(monkeypatch, threads, instruction_set, gain, inputs, widths):
     monkeypatch.setattr(native, "instruction_set", instruction_set)
-    monkeypatch.setattr(native, "FASTER_IN_INTEGERS", [instruction_set])
+    monkeypatch.setitem(FASTEST, instruction_set, Products.INTEGERS)
     torch.manual_seed(0)
     network = UNet(inputs, 3, Size(widths, (1, 1, 1, 1, 1)), exact=False)
     network.tail.reset_parameters()
@@ -90,12 +92,31 @@ def test_integer_convolution_kernel(monkeypatch, threads, instruction_set, gain,
     assert network(planes).equal(found)
 
 
-@pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
+@pytest.mark.skipif("avx512+amx" not in native.INSTRUCTION_SETS, reason="needs AMX")
+@pytest.mark.parametrize("shape", [(1, 8, 8), (5, 24, 40), (1, 600, 104), (1, 40, 1000)])
+@pytest.mark.parametrize(("inputs", "widths"), [(5, (16, 16, 48)), (10, (48, 64, 112))])
+@torch.no_grad()
+def test_bfloat16_convolution_kernel(monkeypatch, threads, shape, inputs, widths):
+    monkeypatch.setattr(native, "instruction_set", "avx512+amx")
+    torch.manual_seed(0)
+    network = UNet(inputs, 9, Size(widths, (1, 1, 1, 0, 1)), exact=False)
+    network.tail.reset_parameters()
+    planes, bias = torch.randn(shape[0], inputs, *shape[1:]), torch.randn(shape[0], widths[0])
+    expected = copy.deepcopy(network).double()(planes.double(), bias.double())
+    threads(1)
+    found = network(planes, bias)
+    assert 1e-5 < (found - expected).abs().max() / expected.std() < 0.03
+    threads(3)
+    native._thread.scratch.fill_(255)  # NaN wherever the kernel has not written
+    assert network(planes, bias).equal(found)
+
+
+@pytest.mark.parametrize("instruction_set", VECTOR_SETS)
 @torch.no_grad()
 def test_integers_do_not_overflow(monkeypatch, instruction_set):
     """All of a tile's energy is in the one pattern that the transform magnifies most."""
     monkeypatch.setattr(native, "instruction_set", instruction_set)
-    monkeypatch.setattr(native, "FASTER_IN_INTEGERS", [instruction_set])
+    monkeypatch.setitem(FASTEST, instruction_set, Products.INTEGERS)
     line = torch.tensor([0, 0, 0, 1, 0, -2.5, 0, 1, 0, 0, 0, 0])
     for lit in (1, 16):
         network = UNet(4, 1, Size((16, 16, 16), (0, 0, 0, 0, 0)), exact=False)
@@ -116,7 +137,7 @@ def test_packed_weights_follow_the_module():
     assert network(planes).any()
 
 
-@pytest.mark.parametrize("instruction_set", native.INSTRUCTION_SETS)
+@pytest.mark.parametrize("instruction_set", VECTOR_SETS)
 @pytest.mark.parametrize(
     ("inputs", "outputs", "shape"),
     [(20, 12, (3, 10, 13)), (32, 32, (9, 24, 8)), (16, 48, (1, 1, 1))],

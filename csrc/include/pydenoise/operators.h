@@ -44,9 +44,17 @@ struct Layer {
   Index target;           // which feature map, numbered from 0
   Index inputs, outputs;  // a map has a multiple of 16 channels
   const float *weights, *bias;
-  // If given, the layer multiplies 16-bit integers, to about bfloat16's accuracy. Each of its
-  // matrices is then (rows / 2, columns, 2) multiples of *step, with no column longer than 2^15.
   const float* step = nullptr;
+  enum Products : Index {
+    kFloats,
+    // About as accurate as bfloat16. Each matrix is (rows / 2, columns, 2) 16-bit multiples of
+    // *step, with no column longer than 2^15.
+    kIntegers,
+    // For every layer or none, in a process that may use AMX. Kernels are not transformed: each of
+    // their rows is padded to a multiple of 32, and the matrix is (columns / 16, rows / 2, 16, 2).
+    kBfloat16
+  };
+  Index products = kFloats;
 };
 
 // A hidden layer of a deep Boltzmann machine.
