@@ -107,7 +107,7 @@ def test_bfloat16_convolution_kernel(monkeypatch, threads, shape, inputs, widths
     found = network(planes, bias)
     assert 1e-5 < (found - expected).abs().max() / expected.std() < 0.03
     threads(3)
-    native._thread.scratch.fill_(255)  # NaN wherever the kernel has not written
+    native._thread.scratch.numpy().fill(255)  # NaN wherever the kernel has not written
     assert network(planes, bias).equal(found)
 
 
