@@ -42,6 +42,10 @@ def _beside_peers(args: Namespace) -> Iterator[Row]:
         with patch.object(native, "can_bypass_torch", lambda *_: False):
             return denoise(noisy)
 
+    def avx2_only() -> Any:
+        with patch.object(native, "instruction_set", "avx2"):
+            return denoise(noisy)
+
     def nlm(h: float) -> Any:
         return [cv2.fastNlMeansDenoising(x, None, h) for x in eight_bits]
 
@@ -70,6 +74,8 @@ def _beside_peers(args: Namespace) -> Iterator[Row]:
     }
     if args.device != "cpu" or torch.ops.mkldnn._is_mkldnn_bf16_supported():
         jobs["FFDNet, bfloat16"] = peers.ffdnet(floats, torch.bfloat16)
+    if args.device == "cpu" and native.instruction_set.startswith("avx512"):
+        jobs["denoise, held to AVX2"] = avx2_only
     times = milliseconds(*jobs.values())
     for (name, job), time in zip(jobs.items(), times, strict=True):
         results: list[Any] = []
@@ -153,7 +159,7 @@ def _plot(rows: list[Row], path: Path) -> None:
                 rotation=90,
                 color="0.4",
             )
-        elif "torch" not in name:
+        elif "torch" not in name and "AVX2" not in name:
             axes.plot(time, row["dB"], "o", color="C0" if name[0].islower() else "C3")
             axes.annotate(name, (time, row["dB"]), (5, 4), textcoords="offset points")
     axes.margins(0.15)

@@ -42,7 +42,7 @@ def denoise_stack(
     pixels = layout.height * layout.width
     waste = max(LEAST_SIDE / max(layout.height, 1), 1) * max(LEAST_SIDE / max(layout.width, 1), 1)
     budget = BATCH[kind] / waste if pixels <= WHOLE_PIXELS else 0
-    room = int(TILE[kind] / waste / max(groups) / (1 if options.quality == "fast" else 1.4))
+    room = int(TILE[kind] / waste / max(groups) / (1 if options.quality == "fast" else 1.9))
     for batch in layout.batches(int(budget), split_channels=groups == (1,)):
         if options.changes_nothing:
             results: Results = ((tile.core, None) for tile in tiles(batch, room, STRIDE, STRIDE))

@@ -21,8 +21,8 @@ _SCENES = {
     scenes.dead_leaves: 0.08,
     scenes.flat_field: 0.14,
 }
-_DARK_SHARE = 0.06
-_ROUGH_SHARE = 0.1
+_DARK_SHARE = 0.08
+_ROUGH_SHARE = 0.16
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -83,7 +83,7 @@ class Pairs:
                 grain = np.max(recipe.sigma) * log_uniform(rng, 0.2, 8)
                 clean = corrupt(clean, Recipe(sigma=min(grain, 0.25)), rng)
         elsewhere = _elsewhere(recipe, rng)
-        if self.blind and elsewhere[0] > 0.85 and recipe.variation == 1 and rng.random() < 0.13:
+        if self.blind and elsewhere[0] > 0.85 and recipe.variation == 1 and rng.random() < 0.2:
             clean = _with_grass(clean, recipe, rng, everywhere=elsewhere[1] < 1)
         noisy = corrupt(clean, recipe, rng)
         if recipe.rician:
@@ -98,13 +98,14 @@ class Pairs:
         return noisy, clean, np.full((1, 1, 1), np.max(recipe.sigma)), elsewhere
 
     def _rough_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
-        """Little or no noise, in an image that has no smooth part to show how little."""
+        """Little or no noise on rough texture. Half of these images have no smooth part at all."""
         crops = [_crop(self._any_photo(rng), side, rng) for _ in range(rng.integers(8, 60))]
         crop = _as_floats(max(crops, key=_likeness_to_noise))
         crop = np.tensordot(_LUMA, crop, 1)[None] if self.channels == 1 else crop
         clean = _sharpened(crop, rng) if rng.random() < 0.6 else crop
         recipe = faint_recipe(rng)
-        elsewhere = np.array([1, log_uniform(rng, 3, 25) / 255])
+        least_texture = log_uniform(rng, *((3, 25) if rng.random() < 0.5 else (0.15, 2.5)))
+        elsewhere = np.array([1, least_texture / 255])
         return corrupt(clean, recipe, rng), clean, np.zeros((1, 1, 1)), elsewhere
 
     def _dark_field(self, side: int, rng: Generator) -> Floats:
@@ -169,6 +170,8 @@ def _elsewhere(recipe: Recipe, rng: Generator) -> Floats:
     quietest = rng.uniform(0.92, 1.05) * recipe.variation ** -rng.uniform(0, 0.6)
     if recipe.gain > 0 or recipe.jpeg or (recipe.clip and rng.random() < 0.4):
         quietest *= log_uniform(rng, 0.2, 1) ** rng.random()
+    if recipe.gain > 0 and rng.random() < 0.4:  # a dark background, which has no shot noise
+        quietest *= log_uniform(rng, 0.05, 1)
     return np.array([quietest, log_uniform(rng, 0.15, 2.5) / 255])
 
 
@@ -181,6 +184,9 @@ def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool)
     widths = rng.uniform(0, 1, 2) ** 2 * 1.2
     texture = Recipe(level, blur=(widths[0], widths[1]), variation=rng.uniform(1, 4))
     texture.channel_correlation, texture.blotches = rng.uniform(0.8, 1), rng.uniform(0, 0.5)
+    if rng.random() < 0.6:  # blades and grains that catch the light, and so look like impulses
+        share = log_uniform(rng, 0.01, 0.15)
+        texture.sigma, texture.ratios = [level, level * rng.uniform(2, 4)], [1 - share, share]
     where = 1 if everywhere and rng.random() < 0.5 else scenes.region(side, rng)
     grassy = clean + where * (corrupt(clean, texture, rng) - clean)
     return grassy.clip(0, max(clean.max(), 1))

@@ -50,13 +50,17 @@ def _shot(rng: Generator) -> Recipe:
 
 
 def dark_field_recipe(rng: Generator) -> Recipe:
-    """Noise that leaves a black background black: counted photons, or sparse salt."""
+    """Noise that leaves a black background black, or nearly: counted photons, or sparse salt."""
     if rng.random() < 0.25:
         return Recipe(salt_pepper=log_uniform(rng, 0.003, 0.04))
     hot = log_uniform(rng, 3e-4, 3e-3) * (rng.random() < 0.35)
-    return Recipe(
+    recipe = Recipe(
         gain=log_uniform(rng, 5e-4, 0.06), hot_pixels=hot, hot_level=log_uniform(rng, 3, 100)
     )
+    if rng.random() < 0.5:  # a photomultiplier, whose read noise is far below one photon
+        recipe.gain = log_uniform(rng, 0.005, 0.2)
+        recipe.sigma = recipe.gain * log_uniform(rng, 0.01, 0.2)
+    return recipe
 
 
 def _rician(rng: Generator) -> Recipe:

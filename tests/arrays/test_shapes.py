@@ -38,7 +38,7 @@ def test_each_channel_has_its_own_noise(rng, channels, axis):
     clean, sigmas = pattern(64, 72, channels), np.geomspace(3, 30, channels)
     noisy = np.moveaxis(clean + sigmas * rng.normal(size=clean.shape), -1, axis)
     errors = np.moveaxis(denoise(noisy, channel_axis=axis), axis, -1) - clean
-    assert (errors.std((0, 1)) < 0.55 * sigmas).all()
+    assert (np.abs(errors).mean((0, 1)) < 0.4 * sigmas).all()  # the noise itself has 0.8
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,7 @@ def test_three_components():
 
 @pytest.mark.parametrize("gain", [0.2, 1, 5])
 @pytest.mark.parametrize("seed", range(3))
-def test_gain(request, gain, seed):
-    if (gain, seed) == (0.2, 0):
-        request.applymarker(pytest.mark.xfail(reason="the estimate is 16% low"))
+def test_gain(gain, seed):
     noise = estimate_noise(add_noise(CLEAN, 3, gain=gain, seed=seed))
     assert noise.gain == pytest.approx(gain, rel=0.15)
 

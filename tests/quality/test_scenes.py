@@ -161,9 +161,8 @@ def test_a_page_of_small_print_stays(size, smooth):
     np.testing.assert_array_equal(denoise(page), page)
 
 
-@pytest.mark.parametrize(
-    ("size", "smooth"), [(9, "1"), (9, "L"), pytest.param(12, "1", marks=short), (12, "L")]
-)
+@pytest.mark.parametrize("size", [9, 12])
+@pytest.mark.parametrize("smooth", ["1", "L"])
 def test_noise_goes_from_small_print(size, smooth):
     page = small_print(size, smooth)
     noisy = add_noise(page, 20, clip=True, seed=0)
