@@ -83,7 +83,7 @@ class Pairs:
                 grain = np.max(recipe.sigma) * log_uniform(rng, 0.2, 8)
                 clean = corrupt(clean, Recipe(sigma=min(grain, 0.25)), rng)
         elsewhere = _elsewhere(recipe, rng)
-        if self.blind and elsewhere[0] > 0.85 and recipe.variation == 1 and rng.random() < 0.2:
+        if self.blind and elsewhere[0] > 0.85 and recipe.variation == 1 and rng.random() < 0.3:
             clean = _with_grass(clean, recipe, rng, everywhere=elsewhere[1] < 1)
         noisy = corrupt(clean, recipe, rng)
         if recipe.rician:
@@ -184,9 +184,6 @@ def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool)
     widths = rng.uniform(0, 1, 2) ** 2 * 1.2
     texture = Recipe(level, blur=(widths[0], widths[1]), variation=rng.uniform(1, 4))
     texture.channel_correlation, texture.blotches = rng.uniform(0.8, 1), rng.uniform(0, 0.5)
-    if rng.random() < 0.6:  # blades and grains that catch the light, and so look like impulses
-        share = log_uniform(rng, 0.01, 0.15)
-        texture.sigma, texture.ratios = [level, level * rng.uniform(2, 4)], [1 - share, share]
     where = 1 if everywhere and rng.random() < 0.5 else scenes.region(side, rng)
     grassy = clean + where * (corrupt(clean, texture, rng) - clean)
     return grassy.clip(0, max(clean.max(), 1))

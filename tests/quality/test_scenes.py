@@ -119,7 +119,9 @@ def test_nothing_is_invented_in_pure_noise(rng, shape):
     assert np.abs(result).max() < 1.2
 
 
-@pytest.mark.parametrize("name", ["camera", "astronaut", "coins", "chelsea"])
+@pytest.mark.parametrize(
+    "name", ["camera", "astronaut", pytest.param("coins", marks=short), "chelsea"]
+)
 def test_a_clean_photograph_stays(name):
     clean = photograph(name).astype(np.uint8)
     assert psnr(denoise(clean), clean) > 45
