@@ -132,17 +132,17 @@ def _limits() -> Iterator[Row]:
     g = torch.randn(2, 4096, 4096)
     mixture = torch.tensor([0.5, 0.5]), torch.tensor([1.0, 4])
     fresh = lambda: ops.native.empty(g).copy_(g)  # noqa: E731 - the kernels allocate their results too
-    copy = milliseconds(fresh)[0]
     streams = {
         "`shrink`": (partial(ops.shrink, g, 1), 1),
         "`em_step`": (partial(ops.em_step, g, *mixture), 0.5),
         "`acwmf`": (partial(ops.acwmf, g), 1),
     }
     for name, (job, traffic) in streams.items():
+        copy, time = milliseconds(fresh, job)
         yield {
             "kernel": f"{name}, 2×4096×4096",
             "limit": f"copy, {2 * g.nbytes / copy / 1e6:.0f} GB/s",
-            "%": round(100 * traffic * copy / milliseconds(job)[0]),
+            "%": round(100 * traffic * copy / time),
         }
 
     yield _refiner(torch.float32)
