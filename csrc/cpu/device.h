@@ -182,7 +182,7 @@ class Device {
 
  private:
   static Index grain(const Blocks& blocks) {
-    return blocks.per_plane > 1 ? 1 : Blocks::kPixels / (blocks.shape.pixels() + 1) + 1;
+    return blocks.per_plane > 1 ? 1 : blocks.pixels / (blocks.shape.pixels() + 1) + 1;
   }
 
   // The kernel is copied, so that the compiler knows that no store changes what it captured.

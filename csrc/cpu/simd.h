@@ -10,7 +10,7 @@
 #include <immintrin.h>
 #endif
 
-#define PD_BLOCK_PIXELS 8192
+#define PD_BLOCK_PIXELS(shape) 8192
 #include "kernels/grid.h"
 
 namespace pydenoise::PD_TARGET {

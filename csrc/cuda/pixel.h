@@ -3,7 +3,11 @@
 
 #include <cmath>
 
-#define PD_BLOCK_PIXELS 2048
+// A small plane fills the GPU only if each thread takes one pixel.
+#ifndef PD_BIG
+#define PD_BIG 2048
+#endif
+#define PD_BLOCK_PIXELS(shape) (shape.pixels() > 1 << 19 ? PD_BIG : 256)
 #include "kernels/grid.h"
 
 namespace pydenoise::PD_TARGET {
@@ -82,16 +86,21 @@ constexpr int kThreads = 256;
 template <class T, int N, class Kernel>
 PD_INLINE Array<double, most(N, 1)> visit(const Blocks& blocks, Index index, int thread,
                                           const Kernel& kernel) {
-  const Block block = blocks[index];
-  const int columns = block.right - block.left, count = columns * (block.bottom - block.top);
+  const Block block = blocks[unsigned(index)];
+  const int columns = block.right - block.left, rows = block.bottom - block.top;
+  const int down = columns < kThreads ? thread / columns : 0;
   Array<T, most(N, 1)> totals{};
-  for (int i = thread; i < count; i += kThreads) {
-    const At<T> at{block.plane, int(block.top) + i / columns, int(block.left) + i % columns,
-                   int(blocks.shape.height), int(blocks.shape.width)};
-    if constexpr (N == 0) {
-      kernel(at);
-    } else {
-      totals = totals + kernel(at);
+  // Threads take whole rows of a narrow block, and go along each row of a wide one.
+  const int rows_at_once = columns < kThreads ? kThreads / columns : 1;
+  for (int y = down; y < rows && down < rows_at_once; y += rows_at_once) {
+    for (int x = thread - down * columns; x < columns; x += kThreads) {
+      const At<T> at{block.plane, int(block.top) + y, int(block.left) + x, int(blocks.shape.height),
+                     int(blocks.shape.width)};
+      if constexpr (N == 0) {
+        kernel(at);
+      } else {
+        totals = totals + kernel(at);
+      }
     }
   }
   Array<double, most(N, 1)> wide;

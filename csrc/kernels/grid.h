@@ -57,22 +57,24 @@ struct Block {
 
 // The cut depends on the shape alone, so sums do not depend on the number of threads.
 struct Blocks {
-  static constexpr Index kPixels = PD_BLOCK_PIXELS;
   Shape shape;
-  Index rows, across, per_plane;
+  Index pixels, rows, across, per_plane;
 
   explicit Blocks(Shape s)
       : shape(s),
-        rows(most<Index>(kPixels / most<Index>(s.width, 1), 1)),
-        across(ceil_div(s.width, kPixels)),
+        pixels(PD_BLOCK_PIXELS(s)),
+        rows(most<Index>(pixels / most<Index>(s.width, 1), 1)),
+        across(ceil_div(s.width, pixels)),
         per_plane(across * ceil_div(s.height, rows)) {}
 
   PD_INLINE Index count() const { return shape.planes * per_plane; }
 
-  PD_INLINE Block operator[](Index i) const {
-    const Index top = i % per_plane / across * rows, left = i % across * kPixels;
-    return {i / per_plane, top, least(top + rows, shape.height), left,
-            least(left + kPixels, shape.width)};
+  // Divides in the type of i: a GPU is slow to divide in 64 bits.
+  template <class I>
+  PD_INLINE Block operator[](I i) const {
+    const I plane = i / I(per_plane), within = i - plane * I(per_plane), row = within / I(across);
+    const Index top = row * rows, left = (within - row * I(across)) * pixels;
+    return {plane, top, least(top + rows, shape.height), left, least(left + pixels, shape.width)};
   }
 };
 

@@ -27,7 +27,9 @@ class Multigrid {
  public:
   Multigrid(const Device& device, Stencil<T> fine, Arena& arena) : device_(device) {
     levels_.push_back({fine, nullptr, nullptr, nullptr});
+    Index blocks = 0;
     for (Shape shape = fine.shape; shape.pixels() > 1;) {
+      blocks = most(blocks, Blocks(shape).count());
       // A line's cells grow longer but no wider, so they conduct half as well.
       if (shape.height == 1 || shape.width == 1) fine.lambda /= 2;
       shape = halved(shape);
@@ -35,14 +37,15 @@ class Multigrid {
       levels_.push_back({{shape, a, fine.lambda}, a, rhs, arena.take<T>(shape.size())});
     }
     residual_ = arena.take<T>(fine.shape.size());
+    partials_ = arena.take<double>(blocks);
   }
 
   // Coarsens until the weights outweigh the Laplacian, where relaxation alone is enough.
-  void prepare(double* partials, int* flag) {
+  void prepare(int* flag) {
     if (std::exchange(prepared_, true)) return;
     for (std::size_t l = 0; l + 1 < levels_.size(); ++l) {
       const Stencil<T> fine = levels_[l].stencil;
-      if (!any_below(device_, fine.shape, fine.a, fine.lambda / 3, partials, flag)) {
+      if (!any_below(device_, fine.shape, fine.a, fine.lambda / 3, partials_, flag)) {
         return levels_.resize(l + 1);
       }
       sum_cells(device_, fine.shape, fine.a, T(1), levels_[l + 1].a);
@@ -85,6 +88,7 @@ class Multigrid {
   const Device& device_;
   std::vector<Level> levels_;
   T* residual_;
+  double* partials_;
   bool prepared_ = false;
 };
 

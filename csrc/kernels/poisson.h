@@ -38,7 +38,7 @@ class Poisson {
         ++taken;
         continue;
       }
-      multigrid_.prepare(partials_, flag_);
+      multigrid_.prepare(flag_);
       for (bool first = true, more = true; more && taken < max_iterations; first = false, ++taken) {
         more = iterate(v, first, 0.9 * tolerance);
       }

@@ -145,6 +145,9 @@ def fill(values: Tensor) -> Tensor:
 
 
 def _box(x: Tensor, radius: int) -> Tensor:
+    if x.is_cuda:  # one launch; on a CPU, pooling is far slower than shifted sums
+        floats = x if x.is_floating_point() else x.float()
+        return F.avg_pool2d(floats, 2 * radius + 1, 1, radius, divisor_override=1)
     for dim in (2, 3):
         length, total = x.shape[dim], x.clone()
         for shift in range(1, min(radius, length - 1) + 1):

@@ -29,11 +29,9 @@ class Units(NamedTuple):
         sample = flat.index_select(2, (places.frac_() * flat.shape[2]).long())
         offset, scale = _median_and_spread(sample, low, high)
         if native.maybe(scale.isnan()):
-            missed = scale.isnan()
-            everywhere = _median_and_spread(flat, low, high)
+            missed, everywhere = scale.isnan(), _least_and_spread(flat, low, high)
             offset = torch.where(missed, everywhere[0], offset)
             scale = torch.where(missed, everywhere[1], scale)
-            scale = torch.where(scale.isnan(), (high / 2 - low / 2).amax(1, keepdim=True), scale)
         scale = torch.where(scale > 0, scale, 1)
         return cls(offset[..., None], scale[..., None], torch.stack([low, high], -1))
 
@@ -55,3 +53,13 @@ def _median_and_spread(sample: Tensor, low: Tensor, high: Tensor) -> tuple[Tenso
     distances = (inner - median).abs_().flatten(1)
     spread = distances.masked_fill_(distances == 0, torch.nan).nanmedian(1).values
     return torch.where(median.isnan(), low, median), spread[:, None, None]
+
+
+def _least_and_spread(flat: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the few such values that a sample missed. A GPU is slow to find a median of so many."""
+    inner = torch.where((flat > low) & (flat < high), flat, torch.inf)
+    least = inner.amin(2, keepdim=True)
+    logarithms = (inner - least).log_().nan_to_num_(torch.nan, torch.nan, torch.nan)
+    spread = logarithms.nanmean((1, 2), keepdim=True).exp()
+    whole = (high / 2 - low / 2).amax(1, keepdim=True)
+    return torch.where(least.isinf(), low, least), torch.where(spread.isnan(), whole, spread)

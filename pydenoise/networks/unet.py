@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pydenoise.ops import native, winograd
+from pydenoise.ops import cudnn, native, winograd
 from pydenoise.ops.network import Products, Program, fastest_products
 from pydenoise.ops.winograd import Finish
 
@@ -15,12 +15,13 @@ STRIDE = 8  # sides must be multiples of this
 LEAST_SIDE = 24  # the features' medians need five cells
 
 
+AnyProgram = Program | cudnn.Program
+
+
 class _Packed(NamedTuple):
-    layers: list[
-        nn.Module
-    ]  # walking the module tree on each call would take longer than a small image
+    layers: list[nn.Module]  # walking the module tree would take longer than a small image
     state: object
-    program: Program | None
+    program: AnyProgram | None
 
 
 # Packed weights hold addresses, so they stay out of modules, which are copied and pickled.
@@ -39,27 +40,32 @@ class Size(NamedTuple):
         return -(-(pixels + 2 * 2 + STRIDE - 1) // STRIDE) * STRIDE
 
 
-def _mirrored(
-    length: int, device: torch.device, stride: int = STRIDE, least: int = LEAST_SIDE
-) -> Tensor:
+def _padded(length: int, stride: int = STRIDE, least: int = LEAST_SIDE) -> int:
+    return max((length + stride - 1) // stride * stride, least)
+
+
+def _mirrored(length: int, device: torch.device) -> Tensor:
     period = max(2 * length - 2, 1)
-    place = (
-        torch.arange(max((length + stride - 1) // stride * stride, least), device=device) % period
-    )
+    place = torch.arange(_padded(length), device=device) % period
     return torch.minimum(place, period - place)
 
 
 def pad(image: Tensor) -> Tensor:
     """Mirror the bottom and right edges out to sides that the networks take."""
-    rows, columns = _mirrored(image.shape[2], image.device), _mirrored(image.shape[3], image.device)
+    height, width, device = image.shape[2], image.shape[3], image.device
     if not torch.jit.is_scripting():
         if torch.compiler.is_compiling():  # a branch would tie the graph to some sizes
-            return image.index_select(2, rows).index_select(3, columns)
-    if rows.shape[0] > image.shape[2]:
-        image = image.index_select(2, rows)
-    if columns.shape[0] > image.shape[3]:
-        image = torch.cat([image, image.index_select(3, columns[image.shape[3] :])], 3)
+            image = image.index_select(2, _mirrored(height, device))
+            return image.index_select(3, _mirrored(width, device))
+    if _padded(height) > height:
+        image = image.index_select(2, _mirrored(height, device))
+    if _padded(width) > width:
+        image = torch.cat([image, image.index_select(3, _mirrored(width, device)[width:])], 3)
     return image
+
+
+def _has_bfloat16(x: Tensor) -> bool:
+    return x.is_cuda and torch.cuda.get_device_capability(x.device) >= (8, 0)
 
 
 def _trains_on_kernel(layer: nn.Module, x: Tensor) -> bool:
@@ -122,15 +128,13 @@ class UNet(nn.Module):
 
     def forward(self, planes: Tensor, bias: Tensor | None = None) -> Tensor:
         if not torch.jit.is_scripting():
-            program = (
-                self._kernel_program(planes)
-                if planes.is_cpu and native.can_bypass_torch()
-                else None
-            )
+            # A graph that trains on a GPU changes the weights where `_packed_program` cannot see.
+            packs = planes.is_cpu or (_has_bfloat16(planes) and not self.training)
+            program = self._packed_program(planes) if packs and native.can_bypass_torch() else None
             if program is not None:
                 frame_bias = None if bias is None else bias + cast(Tensor, self.head.bias)
                 return program(planes, frame_bias)
-            if planes.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
+            if _has_bfloat16(planes):
                 with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
                     return self._convolve(planes, bias)
         return self._convolve(planes, bias)
@@ -145,24 +149,30 @@ class UNet(nn.Module):
         fine = self.decode1(fine + self.up1(middle))
         return F.pixel_shuffle(self.tail(fine).to(planes.dtype), 2).contiguous()
 
-    def _kernel_program(self, planes: Tensor) -> Program | None:
+    def _packed_program(self, planes: Tensor) -> AnyProgram | None:
         """The packed network, unless torch has to run it. It is packed again when it changes."""
         packed = _packed.get(self) or _Packed([*self.modules()][1:], None, None)
         weights = [
             w for layer in packed.layers for w in layer._parameters.values() if w is not None
         ]
-        same = planes.dtype == weights[0].dtype == torch.float32 and weights[0].is_cpu
+        same = (
+            planes.dtype == weights[0].dtype == torch.float32 and weights[0].device == planes.device
+        )
         if not same or not native.can_bypass_torch(planes, *weights):
             return None
         products = Products.FLOATS if self.exact else fastest_products()
         state = products, [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
         if packed.state != state:
-            packed = _packed[self] = _Packed(packed.layers, state, self._program(products))
+            program = (
+                Program(planes.shape[1], products)
+                if planes.is_cpu
+                else cudnn.Program(planes.device)
+            )
+            packed = _packed[self] = _Packed(packed.layers, state, self._describe(program))
         return packed.program
 
-    def _program(self, products: Products) -> Program:
-        """The same network for the CPU kernel."""
-        program = Program(self.head.in_channels // 4, products)
+    def _describe(self, program: AnyProgram) -> AnyProgram:
+        """Fill an empty program with this network's layers."""
 
         def run(blocks: Blocks, stream: int) -> int:
             for block in cast(list[Block], blocks):

@@ -25,6 +25,6 @@ def clipped_crops(network: nn.Module) -> AbstractContextManager[None]:
 def _clip(features: Tensor, gradient: Tensor) -> Tensor:
     """A crop's gradient for the last layer's middle taps stands for its whole gradient."""
     norms = (features.flatten(2) @ gradient.flatten(2).mT).float().norm(dim=(1, 2))
-    limit = _LIMIT * norms.quantile(0.5)
+    limit = _LIMIT * norms.sort().values[(len(norms) - 1) // 2 : len(norms) // 2 + 1].mean()
     factors = (limit / norms).nan_to_num(1).clamp_max(1).to(gradient.dtype)
     return gradient * factors[:, None, None, None]

@@ -85,16 +85,15 @@ def _choice(logit: Tensor, shut: Tensor, opened: Tensor, clean: Tensor, scale: T
     The squared error of a missed hot pixel has next to no gradient, since its gate is saturated.
     """
     with torch.no_grad():
-        gap = (opened - shut).abs_() / (scale + 1 / 255)
-        where = (gap > 8).nonzero(as_tuple=True)
-        to_open, to_shut = ((end[where] - clean[where]).abs() for end in (opened, shut))
-        stake = gap[where].log2().sub_(3).clamp_(0, 4)
-        stake *= 8 * torch.minimum(to_open, to_shut) < (opened[where] - shut[where]).abs()
+        gap = (opened - shut).abs_()
+        to_open, to_shut = ((end - clean).abs_() for end in (opened, shut))
+        stake = (gap / (8 * (scale + 1 / 255))).clamp_(1, 16).log2_()
+        stake *= 8 * torch.minimum(to_open, to_shut) < gap
         opens = to_open < to_shut
         # Each answer counts alike in each image, so that a few zingers weigh as much as many edges.
-        kind = 2 * where[0] + opens
-        stake /= 40 + stake.new_zeros(2 * len(logit)).index_add_(0, kind, stake)[kind]
-    loss = F.binary_cross_entropy_with_logits(logit[where], opens.float(), stake, reduction="sum")
+        totals = ((stake * kind).sum((1, 2, 3), keepdim=True) for kind in (opens, ~opens))
+        stake /= 40 + torch.where(opens, *totals)
+    loss = F.binary_cross_entropy_with_logits(logit, opens.float(), stake, reduction="sum")
     return loss / len(logit)
 
 

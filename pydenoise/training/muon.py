@@ -26,16 +26,19 @@ class Muon:
         return [moments for _, moments in self._groups]
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, rate: Tensor) -> None:
+        """A gradient that is not finite counts as 0."""
+        decay = 1 - rate * WEIGHT_DECAY
         for group, moments in self._groups:
             gradient = torch.stack([p.grad for p in group if p.grad is not None]).contiguous()
+            gradient.nan_to_num_(0, 0, 0)
             velocity = moments[0].lerp_(gradient, 1 - MOMENTUM)
             if gradient.ndim == 5:
                 steps = _orthogonalise(gradient.lerp_(velocity, MOMENTUM).flatten(2))
             else:
                 steps = velocity / (4 * moments[1].lerp_(gradient.square(), 0.01).sqrt() + 1e-8)
-            for parameter, step in zip(group, steps.view(gradient.shape), strict=True):
-                parameter.mul_(1 - rate * WEIGHT_DECAY).sub_(step, alpha=rate)
+            for parameter, step in zip(group, (rate * steps).view(gradient.shape), strict=True):
+                parameter.mul_(decay).sub_(step)
 
 
 def _orthogonalise(x: Tensor) -> Tensor:

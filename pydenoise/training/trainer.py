@@ -21,6 +21,7 @@ from pydenoise.training.loss import loss_and_errors
 from pydenoise.training.muon import Muon
 from pydenoise.training.photos import load_photos
 from pydenoise.training.plan import Plan
+from pydenoise.training.replay import Replayed
 from pydenoise.training.starts import initial_network, learning_stages
 
 WARM_UP_STEPS = 100
@@ -34,19 +35,27 @@ class Trainer:
         self.network = weights.place(initial_network(plan), plan.device)
         self.stages = nn.ModuleList(map(self.network.get_submodule, learning_stages(plan)))
         self.optimiser = Muon(self.stages.parameters())
+        self._rate = torch.zeros((), device=plan.device)
+        self._take_step = (
+            Replayed(self._descend, plan.device) if self._rate.is_cuda else self._descend
+        )
 
     def learn(self, batch: Batch) -> None:
+        self.step += 1
+        schedule = min(self.step / WARM_UP_STEPS, 1 - (self.step - 1) / self.plan.steps)
+        self._rate.fill_(self.plan.rate * schedule)
+        self._take_step(batch)
+
+    def _descend(self, batch: Batch) -> None:
         self.network.zero_grad()
         # With AMX, torch's bfloat16 convolutions are several times as fast as ours in float32.
         has_amx = "amx" in native.instruction_set
         with clipped_crops(self.stages), torch.autocast("cpu", torch.bfloat16, enabled=has_amx):
             loss, _ = self._assess(batch)
         loss.backward()
-        self.step += 1
-        schedule = min(self.step / WARM_UP_STEPS, 1 - (self.step - 1) / self.plan.steps)
-        norms = [clip_grad_norm_(part.parameters(), 0.1) for part in self.stages]
-        if torch.stack(norms).isfinite().all():
-            self.optimiser.step(self.plan.rate * schedule)
+        for part in self.stages:
+            clip_grad_norm_(part.parameters(), 0.1)
+        self.optimiser.step(self._rate)
 
     @torch.no_grad()
     def validate(self, batches: list[Batch]) -> float:

@@ -8,7 +8,7 @@ import torch
 from pydenoise.networks import features, fused
 from pydenoise.networks.unet import Block, Blocks, Conv, Size, UNet
 from pydenoise.noise.fit import NoiseFit
-from pydenoise.ops import native
+from pydenoise.ops import cudnn, native
 from pydenoise.ops.network import FASTEST, Products
 from tests.conftest import VECTOR_SETS
 from tests.kernels.reference import assert_close, host
@@ -109,6 +109,23 @@ def test_bfloat16_convolution_kernel(monkeypatch, threads, shape, inputs, widths
     threads(3)
     native._thread.scratch.numpy().fill(255)  # NaN wherever the kernel has not written
     assert network(planes, bias).equal(found)
+
+
+@pytest.mark.parametrize("shape", [(1, 8, 8), (5, 24, 40), (1, 200, 104)])
+@pytest.mark.parametrize(("inputs", "widths"), [(5, (16, 16, 48)), (8, (32, 64, 96))])
+@torch.no_grad()
+def test_the_program_for_cudnn(device, shape, inputs, widths):
+    torch.manual_seed(0)
+    network = UNet(inputs, 3, Size(widths, (1, 2, 1, 0, 1)))
+    network.tail.reset_parameters()
+    planes, bias = torch.randn(shape[0], inputs, *shape[1:]), torch.randn(shape[0], widths[0])
+    expected = copy.deepcopy(network).double()(planes.double(), bias.double())
+    program = network.to(device)._describe(cudnn.Program(torch.device(device)))
+    for _ in range(2):
+        found = program(planes.to(device), bias.to(device) + network.head.bias).cpu()
+        assert (found - expected).abs().max() < 0.05 * expected.std()
+        # The next call gets memory that held NaN.
+        [torch.full([1 << n], torch.nan, device=device) for n in range(8, 22)]
 
 
 @pytest.mark.parametrize("instruction_set", VECTOR_SETS)
