@@ -132,7 +132,7 @@ def _command_line() -> Iterator[Row]:
         start = [sys.executable, "-m", "pydenoise"]
         one = [*start, "run", folder / "in" / "0.png", "-o", folder / "x.png", "--overwrite"]
         times = milliseconds(
-            lambda: cli.main(["run", f"{folder}/in", "-o", f"{folder}/out", "--overwrite"]),
+            lambda: cli.main(["run", f"{folder}/in", "-o", tempfile.mkdtemp(dir=folder)]),
             lambda: denoise(noisy),
             codecs,
             lambda: subprocess.run([*start, "--help"], capture_output=True, check=True),

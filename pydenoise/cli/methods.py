@@ -43,6 +43,7 @@ class Chosen:
         )
         self.name, self.device, self.advance = args.method, device(args.device), advance
 
+    @torch.inference_mode()
     def __call__(self, picture: Picture, values: np.ndarray, invalid: Any, out: np.ndarray) -> None:
         options = replace(self.options, rgb=picture.space == "rgb")
         if options.noise is not None and picture.channel is not None:

@@ -97,8 +97,10 @@ def _encode(picture: Picture) -> Chunks:
         stream = io.BytesIO()
         png.Writer(*pixels.shape[::-1], greyscale=True, bitdepth=picture.bits).write(stream, pixels)
         return _chunks(stream.getvalue())
-    # Searching for matches is slow, and finds few in filtered photographs.
-    return _chunks(bytes(imagecodecs.png_encode(pixels, strategy=imagecodecs.PNG.STRATEGY.RLE)))
+    # Searching for matches is slow, and finds few in filtered photographs. Trying every filter on
+    # each row takes as long as the rest, and saves under 1%.
+    strategy, paeth = imagecodecs.PNG.STRATEGY.RLE, imagecodecs.PNG.FILTER.PAETH
+    return _chunks(bytes(imagecodecs.png_encode(pixels, strategy=strategy, filter=paeth)))
 
 
 def _save(path: Path, chunks: Chunks) -> None:

@@ -29,7 +29,7 @@ _parallel_for = ctypes.cast(_torch_cpu.torch_parallel_for, ctypes.c_void_p).valu
 
 _DTYPES = {torch.float32: "float32", torch.float64: "float64"}
 _KEPT_SCRATCH_BYTES = 1 << 27
-_HUGE_BYTES = 1 << 22
+_HUGE_PAGE = 1 << 21
 _thread = threading.local()
 
 
@@ -132,10 +132,10 @@ def empty(
     """A contiguous tensor. NumPy makes the large ones, because it asks for huge pages."""
     shape, dtype = like.shape if shape is None else shape, dtype or like.dtype
     size = math.prod(shape) * dtype.itemsize
-    if type(like) is not Tensor or not like.is_cpu or size < _HUGE_BYTES:
+    if type(like) is not Tensor or not like.is_cpu or size < 2 * _HUGE_PAGE:
         return like.new_empty(shape, dtype=dtype)
-    memory = np.empty(size + 64, np.uint8)
-    aligned = memory[-memory.ctypes.data % 64 :][:size]
+    memory = np.empty(size + 2 * _HUGE_PAGE, np.uint8)  # ragged ends would get small pages
+    aligned = memory[-memory.ctypes.data % _HUGE_PAGE :][:size]
     return torch.frombuffer(aligned, dtype=dtype).view(shape).detach()
 
 
