@@ -151,7 +151,7 @@ def _limits() -> Iterator[Row]:
 
 
 def _refiner(dtype: torch.dtype) -> Row:
-    """Its products, in 32 or 16 bits, beside a large matrix product of the same width."""
+    """Its products, in 32 or 16 bits, beside a wide convolution in torch, at its best."""
     refiner = weights.load(weights.shipped("blind", 1), "blind").refiner
     refiner.exact = dtype == torch.float32
     saving = 4 if refiner.exact or fastest_products() != Products.BFLOAT16 else 1  # Winograd's
@@ -166,11 +166,15 @@ def _refiner(dtype: torch.dtype) -> Row:
     refiner(planes.clone().requires_grad_())
     for hook in hooks:
         hook.remove()
-    square = torch.randn(2048, 2048, dtype=dtype)
-    time, product = milliseconds(partial(refiner, planes), lambda: square @ square)
-    peak = 2048**3 / product
+    image, kernel = (
+        torch.randn(shape).to(dtype, memory_format=torch.channels_last)
+        for shape in [(1, 256, 128, 128), (256, 256, 3, 3)]
+    )
+    wide = partial(torch.conv2d, image, kernel, padding=1)
+    time, product = milliseconds(partial(refiner, planes), wide)
+    peak = 128**2 * kernel.numel() / product
     return {
         "kernel": f"the refiner's {dtype.itemsize * 8}-bit products, 512×512",
-        "limit": f"{str(dtype).removeprefix('torch.')} matrix product, {peak / 1e6:.0f} GMAC/s",
+        "limit": f"{str(dtype).removeprefix('torch.')} convolution, {peak / 1e6:.0f} GMAC/s",
         "%": round(100 * sum(work) / time / peak),
     }

@@ -51,8 +51,9 @@ def drawings(values: Tensor) -> Tensor | None:
 
     if values.shape[2:].numel() <= _ICON_PIXELS:
         return values.new_ones(1, 1, 1, 1, dtype=torch.bool)
-    if not native.maybe(has_twin(values[:, :, :9, :9])[:, :, :8, :8].flatten(2).all(2)):
-        return None
+    if not native.is_recorded(values):  # most images fail in their corner
+        if not has_twin(values[:, :, :9, :9])[:, :, :8, :8].flatten(2).all(2).any():
+            return None
     drawn = has_twin(values).flatten(2).all(2)[..., None, None]
     return drawn if native.maybe(drawn) else None
 
@@ -62,10 +63,11 @@ def constant_areas(values: Tensor) -> Tensor | None:
     height, width = (min(side, CONSTANT_SIDE) for side in values.shape[2:])
     if height * width < 2 * CONSTANT_SIDE and values.shape[2:].numel() > height * width:
         return None  # in a thin image, so few pixels can agree by chance
-    # Most images fail a far cheaper test: such a square holds 3×3 points of this lattice.
-    lattice = values[:, :, ::5, ::5].contiguous()
-    if not native.maybe(_squares(lattice, max(height // 5, 1), max(width // 5, 1))):
-        return None
+    if not native.is_recorded(values):
+        # Most images fail a far cheaper test: such a square holds 3×3 points of this lattice.
+        lattice = values[:, :, ::5, ::5].contiguous()
+        if not _squares(lattice, max(height // 5, 1), max(width // 5, 1)).any():
+            return None
     squares = _squares(values, height, width)
     if not native.maybe(squares):
         return None

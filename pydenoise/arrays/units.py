@@ -38,7 +38,7 @@ class Units(NamedTuple):
     def inward(self, pixels: Tensor) -> Tensor:
         """float32, with NaN for all that cannot be denoised."""
         values = (pixels - self.offset).div_(self.scale).float()
-        if native.maybe(~(torch.maximum(values.amax(), -values.amin()) < _FARTHEST)):
+        if native.is_recorded(values) or not values.amax().maximum(-values.amin()) < _FARTHEST:
             return torch.where(values.abs() < _FARTHEST, values, torch.nan)
         return values
 

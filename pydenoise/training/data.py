@@ -11,18 +11,27 @@ from torch import Tensor
 from pydenoise.arrays.gaps import Scene
 from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt
 from pydenoise.training import scenes
-from pydenoise.training.recipes import dark_field_recipe, faint_recipe, random_recipe, random_sigma
+from pydenoise.training.camera import photographed
+from pydenoise.training.recipes import (
+    dark_field_recipe,
+    faint_recipe,
+    radiograph_recipe,
+    random_recipe,
+    random_sigma,
+)
 from pydenoise.training.scenes import log_uniform
 
 _SCENES = {
-    scenes.micrograph: 0.29,
-    scenes.star_field: 0.24,
-    scenes.line_art: 0.25,
-    scenes.dead_leaves: 0.08,
-    scenes.flat_field: 0.14,
+    scenes.micrograph: 0.26,
+    scenes.star_field: 0.34,
+    scenes.line_art: 0.22,
+    scenes.dead_leaves: 0.07,
+    scenes.flat_field: 0.11,
 }
 _DARK_SHARE = 0.08
 _ROUGH_SHARE = 0.16
+_CAMERA_SHARES = {1: 0.015, 3: 0.17}
+_RADIOGRAPH_SHARES = {1: 0.035, 3: 0.01}
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -67,14 +76,18 @@ class Pairs:
     def _pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         if self.blind and rng.random() < _ROUGH_SHARE:
             return self._rough_pair(side, rng)
+        if self.blind and rng.random() < _CAMERA_SHARES[self.channels]:
+            return self._camera_pair(side, rng)
         clean = self._scene(side, rng)
         bounded = bool(clean.max() <= 1.05)
         if self.blind and rng.random() < _DARK_SHARE:
             clean, recipe = self._dark_field(side, rng), dark_field_recipe(rng)
+        elif self.blind and rng.random() < _RADIOGRAPH_SHARES[self.channels]:
+            clean = scenes.radiograph(side, rng).repeat(self.channels, 0)
+            recipe = radiograph_recipe(rng)
         elif self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
-            recipe = faint_recipe(
-                rng, bounded
-            )  # text and drawings, whose dots and strokes look like impulses
+            # Text and drawings, whose dots and strokes look like impulses.
+            recipe = faint_recipe(rng, bounded)
         elif self.blind:
             recipe = random_recipe(rng, self.channels, bounded)
         else:
@@ -108,6 +121,13 @@ class Pairs:
         elsewhere = np.array([1, least_texture / 255])
         return corrupt(clean, recipe, rng), clean, np.zeros((1, 1, 1)), elsewhere
 
+    def _camera_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
+        crop = self._detailed_crop(side, rng)
+        crop = np.tensordot(_LUMA, crop, 1)[None] if self.channels == 1 else crop
+        noisy, clean = photographed(crop * rng.uniform(0.5, 1), rng)
+        elsewhere = np.array([log_uniform(rng, 0.35, 1), log_uniform(rng, 0.15, 1.5) / 255])
+        return np.rint(noisy * 255) / 255, clean, np.zeros((1, 1, 1)), elsewhere
+
     def _dark_field(self, side: int, rng: Generator) -> Floats:
         """A scene whose background is exactly black, so that counting photons leaves it so."""
         if rng.random() < 0.25:
@@ -117,7 +137,7 @@ class Pairs:
         scene = self._scene(side, rng, generated_share=0.8)
         return (scene - np.quantile(scene, rng.uniform(0.3, 0.95))).clip(0)
 
-    def _scene(self, side: int, rng: Generator, generated_share: float = 0.18) -> Floats:
+    def _scene(self, side: int, rng: Generator, generated_share: float = 0.21) -> Floats:
         if self.scenes and rng.random() < generated_share:
             crop = _crop(self.scenes[rng.integers(len(self.scenes))], side, rng)
             crop = crop[rng.permutation(3)[: self.channels]]

@@ -91,8 +91,8 @@ def _choice(logit: Tensor, shut: Tensor, opened: Tensor, clean: Tensor, scale: T
         stake *= 8 * torch.minimum(to_open, to_shut) < gap
         opens = to_open < to_shut
         # Each answer counts alike in each image, so that a few zingers weigh as much as many edges.
-        totals = ((stake * kind).sum((1, 2, 3), keepdim=True) for kind in (opens, ~opens))
-        stake /= 40 + torch.where(opens, *totals)
+        opening, shutting = ((stake * k).sum((1, 2, 3), keepdim=True) for k in (opens, ~opens))
+        stake /= 40 + torch.where(opens, opening, shutting)
     loss = F.binary_cross_entropy_with_logits(logit, opens.float(), stake, reduction="sum")
     return loss / len(logit)
 

@@ -63,6 +63,19 @@ def dark_field_recipe(rng: Generator) -> Recipe:
     return recipe
 
 
+def radiograph_recipe(rng: Generator) -> Recipe:
+    """Enough zingers that many touch an edge."""
+    sigma = log_uniform(rng, 0.5, 12) / 255
+    return Recipe(
+        sigma=sigma,
+        gain=sigma**2 * rng.uniform(0, 4) * (rng.random() < 0.4),
+        blur=rng.uniform(0.3, 0.9) * (rng.random() < 0.3),
+        zingers=log_uniform(rng, 5e-4, 8e-3),
+        hot_level=log_uniform(rng, 1, 20),
+        whole_pixels=True,
+    )
+
+
 def _rician(rng: Generator) -> Recipe:
     return Recipe(sigma=random_sigma(rng), rician=True)
 
@@ -96,8 +109,8 @@ def _camera(rng: Generator) -> Recipe:
 
 _KINDS = (_clean, _gaussian, _mixture, _impulses, _shot, _rician, _correlated, _camera)
 _SHARES = {
-    1: (0.035, 0.11, 0.37, 0.28, 0.065, 0.005, 0.105, 0.03),
-    3: (0.04, 0.27, 0.12, 0.2, 0.07, 0.01, 0.05, 0.24),
+    1: (0.035, 0.12, 0.37, 0.28, 0.065, 0.005, 0.105, 0.02),
+    3: (0.045, 0.34, 0.13, 0.21, 0.08, 0.01, 0.055, 0.13),
 }
 
 

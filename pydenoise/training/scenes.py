@@ -106,6 +106,15 @@ def flat_field(side: int, rng: Generator) -> Floats:
     return (rng.uniform(0.05, 0.8) * _tint(rng) * (1 + shading)).astype(np.float32)
 
 
+def radiograph(side: int, rng: Generator) -> Floats:
+    """Overlapping shadows (1, side, side) of parts whose edges can be sharper than a pixel."""
+    image = 0.7 + 0.25 * smooth_field((side, side), log_uniform(rng, 15, 200), rng)
+    for _ in range(rng.integers(1, 5)):
+        part = smooth_field((side, side), log_uniform(rng, 20, 120), rng) > rng.uniform(-0.3, 0.3)
+        image = image * (1 - rng.uniform(0.1, 0.6) * part)
+    return blur(image, rng.choice([0, rng.uniform(0.4, 2)]))[None].astype(np.float32)
+
+
 def region(side: int, rng: Generator) -> Floats:
     """A mask (side, side) with a curved or a straight edge."""
     if rng.random() < 0.6:

@@ -34,7 +34,7 @@ def test_denoise_makes_no_round_trip_while_a_graph_records(monkeypatch, options,
         denoise_stack(stack, Output(stack), Options(**options))
 
     monkeypatch.setattr(native, "call", launch)
-    monkeypatch.setattr(native, "maybe", lambda mask: True)
+    monkeypatch.setattr(native, "is_recorded", lambda tensor: True)
     run()
     with NoHostTensors():
         run()
