@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# torch 2.13 has no build for a newer Python.
+PYTHON ?= python$(shell cat .python-version)
 VENV = $(CURDIR)/.venv
 BIN = $(VENV)/bin
 NATIVE = $(shell find csrc examples -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
@@ -40,15 +41,15 @@ $(VENV)/installed: $(VENV)/ready CMakeLists.txt $(filter csrc/%,$(NATIVE))
 	touch $@
 
 # Needs no network: only cmake, nvcc, and a Python with torch, pybind11, pytest and the
-# package's dependencies.
+# package's dependencies. That is python3, unless PYTHON is given.
 gpu-check:
-	PYTHON=$(PYTHON) scripts/gpu-check
+	scripts/gpu-check
 
 test-cpp:
 	scripts/test-cpp
 
-test-install: $(VENV)/ready
-	PYTHON=$(PYTHON) scripts/test-install
+test-install:
+	scripts/test-install
 
 test-asan: native
 	scripts/test-asan

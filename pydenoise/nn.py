@@ -1,7 +1,6 @@
 """torch modules for pipelines, and their export to files that load without pydenoise."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from pydenoise.atomic import replacing
 from pydenoise.methods.denoise import denoise
 from pydenoise.methods.options import Options
+from pydenoise.networks import torchscript
 from pydenoise.networks.gaussian import GaussianDenoiser
 from pydenoise.noise.model import NoiseModel
 from pydenoise.ops import native
@@ -71,16 +71,15 @@ def export(
 ) -> None:
     """Write `GaussianDenoiser` as TorchScript (.pt), or as a `torch.export` program (.pt2).
 
-    TorchScript takes all that the module takes. The program takes float32 x (B, channels, H, W)
-    and σ as a 0-D tensor.
+    TorchScript, which torch 2.16 no longer has, takes all that the module takes. The program takes
+    float32 x (B, channels, H, W) and σ as a 0-D tensor.
     """
     module, suffix = GaussianDenoiser(model=model), Path(path).suffix.lower()
     if suffix not in (".pt", ".pt2"):
         raise ValueError(f"{path} must end in .pt for TorchScript, or in .pt2 for torch.export")
-    with replacing(path) as temporary, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*torch.jit.*")  # deprecated, but asked for by name
+    with replacing(path) as temporary:
         if suffix == ".pt":
-            torch.jit.save(torch.jit.script(module), temporary)
+            torchscript.save(module, temporary)
         else:
             free = torch.export.Dim.AUTO
             example = torch.zeros(2, channels, 75, 91), torch.tensor(1.0)

@@ -34,4 +34,6 @@ def test_examples(page, tmp_path, monkeypatch):
         try:
             exec(code, names)
         except ModuleNotFoundError as error:
-            assert error.name == "deepinv"  # `make test-install` has it
+            assert error.name == "deepinv"  # `make test` has it
+        except RuntimeError as error:
+            assert "has no TorchScript" in str(error)

@@ -2,9 +2,9 @@
 
 import time
 from argparse import Namespace
-from importlib import resources
 
 import numpy as np
+import skimage.data
 from PIL import Image, ImageDraw
 
 from pydenoise import files
@@ -15,9 +15,7 @@ from pydenoise.methods.denoise import denoise
 
 def main(args: Namespace) -> None:
     paths.refuse_existing(args.output, args.overwrite)
-    # "Cameraman" by Lav Varshney, CC0, which scikit-image's wheel holds.
-    with resources.files("skimage").joinpath("data/camera.png").open("rb") as file:
-        photograph = np.asarray(Image.open(file))
+    photograph = skimage.data.camera()  # by Lav Varshney, CC0; scikit-image's wheel holds it
     noisy = add_noise(photograph, [10, 40], ratios=[0.7, 0.3], impulses=0.1, dtype=np.uint8, seed=0)
     denoise(noisy)  # the first call loads the networks
     start = time.perf_counter()

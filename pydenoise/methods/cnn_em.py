@@ -3,7 +3,6 @@
 import functools
 import math
 import os
-import warnings
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from pydenoise.arrays.layout import ChannelAxis, Window
 from pydenoise.arrays.stack import Array, Output, Stack
 from pydenoise.arrays.units import Units
 from pydenoise.methods import algorithm1
-from pydenoise.networks import unet, weights
+from pydenoise.networks import torchscript, unet, weights
 from pydenoise.noise.fit import check_components
 from pydenoise.noise.model import NoiseModel
 from pydenoise.ops import classify
@@ -87,7 +86,7 @@ def cnn_em(
         )
     stack = Stack(image, channel_axis, invalid)
     if isinstance(denoiser, str | os.PathLike) and zipfile.is_zipfile(denoiser):
-        denoiser = _load_torchscript(denoiser, stack.device)
+        denoiser = torchscript.load(denoiser, stack.device)
     output = Output(stack)
     classes = torch.empty(components, *stack.layout.shape, dtype=torch.float32, device=stack.device)
     noises, histories = [], []
@@ -114,15 +113,6 @@ def cnn_em(
     if len(noises) == 1:
         return Result(output.array, noises[0], found, histories[0])
     return Result(output.array, noises, found, histories)
-
-
-def _load_torchscript(path: str | os.PathLike[str], device: torch.device) -> Prior:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*torch.jit.*")  # deprecated, but what the user has
-        try:
-            return torch.jit.load(path, device).eval()
-        except RuntimeError as error:
-            raise ValueError(f"{path} is not a TorchScript file") from error
 
 
 def _call_prior(prior: Prior, units: Units, x: Tensor, sigma: Tensor) -> Tensor:

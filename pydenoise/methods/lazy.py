@@ -63,7 +63,7 @@ def denoise_lazily(
             shape = [cut.stop - cut.start for cut in layout.index(core)]
             blocks[*place, 0, i, j] = da.from_delayed(task, shape, meta=meta)
     blocks = blocks[..., 0, :, :] if layout.channel_axis is None else blocks
-    return da.block(blocks.transpose(np.argsort(layout.order)).tolist()).rechunk(image.chunks)
+    return da.block(blocks.transpose(*np.argsort(layout.order)).tolist()).rechunk(image.chunks)
 
 
 def _cuts(chunks: tuple[int, ...]) -> list[slice]:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,7 +118,7 @@ def _blur_noise(noise: Floats, sigma: float | tuple[float, float]) -> Floats:
 def _gaussian(clean: Floats, recipe: Recipe, rng: np.random.Generator) -> Floats:
     sigmas = np.atleast_1d(recipe.sigma).astype(clean.dtype)
     sigma = sigmas[0] if len(sigmas) == 1 else rng.choice(sigmas, clean.shape, p=recipe.ratios)
-    return sigma * rng.standard_normal(clean.shape, clean.dtype)
+    return sigma * rng.standard_normal(clean.shape, cast(Any, clean.dtype))
 
 
 def _shape(noise: Floats, recipe: Recipe, rng: np.random.Generator) -> Floats:

@@ -9,13 +9,11 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import torch
 from torch import Tensor
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _cpu = importlib.import_module("pydenoise._cpu")
 INSTRUCTION_SETS: list[str] = _cpu.instruction_sets()
@@ -139,7 +137,7 @@ def empty(
     return torch.frombuffer(aligned, dtype=dtype).view(shape).detach()
 
 
-def operator(
+def operator[Function: Callable[..., Any]](
     fake: Callable[..., Any], backward: Callable[..., Any] | None = None
 ) -> Callable[[Function], Function]:
     """Register a function as torch.ops.pydenoise.<name>.

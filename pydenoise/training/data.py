@@ -206,7 +206,7 @@ def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool)
     texture.channel_correlation, texture.blotches = rng.uniform(0.8, 1), rng.uniform(0, 0.5)
     where = 1 if everywhere and rng.random() < 0.5 else scenes.region(side, rng)
     grassy = clean + where * (corrupt(clean, texture, rng) - clean)
-    return grassy.clip(0, max(clean.max(), 1))
+    return grassy.clip(0, clean.max(initial=1))
 
 
 def _sharpened(crop: Floats, rng: Generator) -> Floats:

@@ -128,7 +128,7 @@ def region(side: int, rng: Generator) -> Floats:
 def fabric(side: int, rng: Generator) -> Floats:
     """Curved stripes or plaid (side, side) in −1…1."""
     y, x = np.mgrid[:side, :side].astype(np.float32)
-    angle, period = rng.uniform(0, np.pi), log_uniform(rng, 2.3, rng.choice([5, 10]))
+    angle, period = rng.uniform(0, np.pi), log_uniform(rng, 2.3, rng.choice([5.0, 10.0]))
     waves = []
     for _ in range(rng.choice([1, 1, 2])):
         bend = rng.uniform(0, 9) * smooth_field((side, side), rng.uniform(30, 120), rng)

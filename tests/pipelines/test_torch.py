@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from pydenoise import cnn_em, denoise
 from pydenoise.cli import main
-from pydenoise.nn import Denoiser, GaussianDenoiser
+from pydenoise.nn import Denoiser, GaussianDenoiser, export
 from tests.images import noisy_pattern, pattern, rms
 
 
@@ -84,10 +84,13 @@ def test_sigma_as_a_number_a_list_or_a_map():
     close(prior(x, 0), x)
 
 
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "load"), reason="torch removed it")
+
+
 @pytest.mark.parametrize(
     ("name", "load"),
     [
-        ("prior.pt", "torch.jit.load('prior.pt')"),
+        pytest.param("prior.pt", "torch.jit.load('prior.pt')", marks=needs_torchscript),
         ("prior.pt2", "torch.export.load('prior.pt2').module()"),
     ],
 )
@@ -99,14 +102,19 @@ def test_exports_load_without_pydenoise(tmp_path, name, load):
 torch.save([prior(x, torch.tensor(12.0)) for x in torch.load('inputs')], 'results')"""
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     close(torch.load(tmp_path / "results"), [GaussianDenoiser()(x, 12) for x in inputs])
-    if name == "prior.pt":
-        assert (
-            rms(
-                cnn_em(noisy_pattern(), denoiser=tmp_path / name).image,
-                cnn_em(noisy_pattern()).image,
-            )
-            < 0.05
-        )
+    path = tmp_path / name
+    prior = path if name == "prior.pt" else torch.export.load(path).module()
+    assert rms(cnn_em(noisy_pattern(), denoiser=prior).image, cnn_em(noisy_pattern()).image) < 0.05
+
+
+def test_a_torch_without_torchscript_is_named(tmp_path, monkeypatch):
+    monkeypatch.delattr(torch.jit, "load", raising=False)
+    with pytest.raises(RuntimeError, match=r"has no TorchScript: export to a \.pt2"):
+        export(tmp_path / "prior.pt")
+    assert not list(tmp_path.iterdir())
+    torch.save(torch.ones(1), tmp_path / "prior.pt")
+    with pytest.raises(RuntimeError, match="has no TorchScript: pass the prior as a callable"):
+        cnn_em(noisy_pattern(), denoiser=tmp_path / "prior.pt")
 
 
 def test_the_main_path_warns_of_nothing():
