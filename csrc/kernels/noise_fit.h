@@ -43,7 +43,18 @@ struct Line {
 template <class T>
 void fit_line(const Device& device, Shape shape, const NoiseSample<T> sample, Line<T>* lines,
               T* levels, double* partials) {
-  device.scalars(shape.planes, PD_LAMBDA(Index plane) { lines[plane] = {}; });
+  // A few samples from a flat patch, whose scale is 0, would outweigh all the rest.
+  device.sum<T, 2>(
+      shape, partials,
+      PD_LAMBDA(At<T> at) {
+        const Vec<T> noise = at.get(sample.noise);
+        const Vec<T> counted = noise == noise ? splat(T(1)) : Vec<T>{};
+        return Array<Vec<T>, 2>{counted, counted * root(at.get(sample.scale))};
+      },
+      PD_LAMBDA(Index plane, const Array<double, 2>& sums) {
+        const double mean_root = sums[1] / most(sums[0], 1.0), floor = 0.5 * mean_root * mean_root;
+        lines[plane] = {0, T(floor * floor), 0};
+      });
   for (int round = 0; round < 3; ++round) {
     // Twice: the moments are precise only about a level that the same weights gave.
     for (bool centred : {false, true}) {
@@ -53,7 +64,8 @@ void fit_line(const Device& device, Shape shape, const NoiseSample<T> sample, Li
             const Line<T> line = lines[at.plane];
             const Vec<T> noise = at.get(sample.noise), intensity = at.get(sample.intensity);
             const Vec<T> scale = at.get(sample.scale), factor = line.factor(intensity);
-            const Vec<T> variance = round == 0 ? scale * scale : line.base * factor;
+            const Vec<T> variance =
+                round == 0 ? most(scale * scale, splat(line.base)) : line.base * factor;
             // Scales run from 1e-6 to 1e9, which this factor fits into float32.
             const Vec<T> precision = round == 0 ? T(1e-4) / variance : 1 / factor;
             const Vec<T> weight = noise == noise ? precision * precision : Vec<T>{};

@@ -30,8 +30,9 @@ def add_noise(
     ----------
     sigma, ratios
         Gaussian noise: one standard deviation, or a mixture's with the share of each.
-    gain
-        Shot noise, where this much intensity is one photon.
+    gain, gain_spread
+        Shot noise, where this much intensity is one photon, and the relative standard deviation
+        of that from photon to photon: about 0.4 in a photomultiplier, and 1 in an EMCCD.
     rician
         Take the magnitude of complex Gaussian noise, as MR scanners do.
     impulses, salt_pepper, salt

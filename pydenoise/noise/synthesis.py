@@ -21,6 +21,7 @@ class Recipe:
     sigma: float | Sequence[float] = 0.0
     ratios: Sequence[float] | None = None
     gain: float = 0.0
+    gain_spread: float = 0.0
     rician: bool = False
     variation: float = 1.0
     blur: float | tuple[float, float] = 0.0
@@ -59,7 +60,9 @@ def corrupt(clean: Floats, recipe: Recipe, rng: np.random.Generator) -> Floats:
     noise = _gaussian(clean, recipe, rng)
     counted = clean
     if recipe.gain > 0:
-        counts = rng.poisson(np.maximum(clean, 0) / recipe.gain)
+        counts: np.ndarray = rng.poisson(np.maximum(clean, 0) / recipe.gain)
+        if recipe.gain_spread > 0:
+            counts = rng.gamma(counts / recipe.gain_spread**2, recipe.gain_spread**2)
         counted = (recipe.gain * counts + np.minimum(clean, 0)).astype(clean.dtype)
     shot = counted - clean
     noisy = counted + (_shape(noise + shot, recipe, rng) - shot)  # plain counts stay exact

@@ -15,6 +15,7 @@ from pydenoise.training.camera import photographed
 from pydenoise.training.recipes import (
     dark_field_recipe,
     faint_recipe,
+    photomultiplier_recipe,
     radiograph_recipe,
     random_recipe,
     random_sigma,
@@ -28,7 +29,8 @@ _SCENES = {
     scenes.dead_leaves: 0.07,
     scenes.flat_field: 0.11,
 }
-_DARK_SHARE = 0.08
+_DARK_SHARE = 0.05
+_SCAN_SHARES = {1: 0.07, 3: 0.02}
 _ROUGH_SHARE = 0.16
 _CAMERA_SHARES = {1: 0.015, 3: 0.17}
 _RADIOGRAPH_SHARES = {1: 0.035, 3: 0.01}
@@ -78,6 +80,8 @@ class Pairs:
             return self._rough_pair(side, rng)
         if self.blind and rng.random() < _CAMERA_SHARES[self.channels]:
             return self._camera_pair(side, rng)
+        if self.blind and rng.random() < _SCAN_SHARES[self.channels]:
+            return self._scan_pair(side, rng)
         clean = self._scene(side, rng)
         bounded = bool(clean.max() <= 1.05)
         if self.blind and rng.random() < _DARK_SHARE:
@@ -127,6 +131,22 @@ class Pairs:
         noisy, clean = photographed(crop * rng.uniform(0.5, 1), rng)
         elsewhere = np.array([log_uniform(rng, 0.35, 1), log_uniform(rng, 0.15, 1.5) / 255])
         return np.rint(noisy * 255) / 255, clean, np.zeros((1, 1, 1)), elsewhere
+
+    def _scan_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
+        """A confocal scan. Beside its quiet background, shot noise looks like texture."""
+        is_dark = rng.random() < 0.5
+        scene = self._dark_field(side, rng) if is_dark else self._scene(side, rng, 0.6)
+        clean = blur(scene.clip(0), rng.uniform(0, 1.2)) * log_uniform(rng, 0.25, 1)
+        recipe = photomultiplier_recipe(rng)
+        noisy, read_noise = corrupt(clean, recipe, rng), np.max(recipe.sigma)
+        if rng.random() < 0.5:
+            noisy = np.rint(noisy * 255) / 255
+        return (
+            noisy,
+            clean,
+            np.zeros((1, 1, 1)),
+            np.array([0, read_noise * log_uniform(rng, 0.7, 4)]),
+        )
 
     def _dark_field(self, side: int, rng: Generator) -> Floats:
         """A scene whose background is exactly black, so that counting photons leaves it so."""

@@ -44,9 +44,8 @@ def _impulses(rng: Generator) -> Recipe:
 
 def _shot(rng: Generator) -> Recipe:
     gain = log_uniform(rng, 0.001, 0.3) if rng.random() < 0.75 else log_uniform(rng, 0.1, 1.5)
-    return Recipe(
-        sigma=0 if rng.random() < 0.35 else gain**0.5 * log_uniform(rng, 0.03, 0.6), gain=gain
-    )
+    sigma = 0 if rng.random() < 0.35 else gain**0.5 * log_uniform(rng, 0.03, 0.6)
+    return Recipe(sigma, gain=gain, gain_spread=rng.uniform(0.1, 1) * (rng.random() < 0.3))
 
 
 def dark_field_recipe(rng: Generator) -> Recipe:
@@ -54,13 +53,20 @@ def dark_field_recipe(rng: Generator) -> Recipe:
     if rng.random() < 0.25:
         return Recipe(salt_pepper=log_uniform(rng, 0.003, 0.04))
     hot = log_uniform(rng, 3e-4, 3e-3) * (rng.random() < 0.35)
-    recipe = Recipe(
+    return Recipe(
         gain=log_uniform(rng, 5e-4, 0.06), hot_pixels=hot, hot_level=log_uniform(rng, 3, 100)
     )
-    if rng.random() < 0.5:  # a photomultiplier, whose read noise is far below one photon
-        recipe.gain = log_uniform(rng, 0.005, 0.2)
-        recipe.sigma = recipe.gain * log_uniform(rng, 0.01, 0.2)
-    return recipe
+
+
+def photomultiplier_recipe(rng: Generator) -> Recipe:
+    """Read noise is far below one photon, and a pulse can spill into the next pixel of a scan."""
+    gain = log_uniform(rng, 0.005, 0.25)
+    return Recipe(
+        sigma=gain * log_uniform(rng, 0.01, 0.2),
+        gain=gain,
+        gain_spread=rng.uniform(0.1, 1) * (rng.random() < 0.85),
+        blur=(0, rng.uniform(0.25, 0.6) * (rng.random() < 0.4)),
+    )
 
 
 def radiograph_recipe(rng: Generator) -> Recipe:

@@ -83,6 +83,7 @@ def fit_noise(noise, intensity, scale, residual, below, components, steps):
     """Ratios, variances, level, slope and correlation of one plane's samples."""
     kept = ~np.isnan(noise)
     noise, intensity, variance = noise[kept], intensity[kept], scale[kept] ** 2
+    variance = np.maximum(variance, (0.5 * np.sqrt(scale[kept]).mean() ** 2) ** 2)
     for _ in range(3):
         bounded, weights = 3 * noise**2 / (2 + noise**2 / variance), variance**-2
         level, base = (np.average(x, weights=weights) for x in (intensity, bounded))

@@ -26,6 +26,15 @@ def test_agrees_with_the_reference(put, rng, count, components):
             assert_close(mine[plane].float(), theirs, ulps=2000)
 
 
+@pytest.mark.parametrize("flat", [1, 30, 900])
+def test_a_flat_patch_does_not_set_the_line(put, rng, flat):
+    noise, intensity, scale, *rest = samples(rng, 9001)
+    noise[:, :flat] *= np.sqrt(0.5 / (intensity[:, :flat] - 2.5))
+    scale[:, :flat], intensity[:, :flat] = 1e-6, 3
+    _, _, level, slope, _ = fit_noise(*map(put, (noise, intensity, scale, *rest)), 2)
+    assert host(level - 1 / slope) == pytest.approx(2.5, abs=0.25)  # where the variance ends
+
+
 @pytest.mark.parametrize("noise", [np.nan, 0, 1e9])
 @pytest.mark.parametrize("scale", [1e-6, 1e9])
 def test_extreme_samples_give_a_finite_model(put, noise, scale):

@@ -13,6 +13,7 @@ FLAT = np.full((200, 200), 100, np.uint8)
         ({"sigma": 9}, 81),
         ({"sigma": [3, 10], "ratios": [0.8, 0.2]}, 27.2),
         ({"gain": 2, "sigma": 5}, 225),
+        ({"gain": 2, "gain_spread": 0.5}, 250),
         ({"sigma": 9, "blur": 0.8}, 81),
         ({"sigma": 9, "rician": True}, 81),
     ],

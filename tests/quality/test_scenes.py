@@ -79,6 +79,13 @@ def test_a_quiet_background_does_not_pass_a_micrograph_as_clean(data):
     assert psnr(denoise(noisy), clean) > 28
 
 
+@pytest.mark.parametrize("spread", [0, 0.4, 1])
+def test_photon_noise_beside_a_quiet_background_is_no_texture(spread):
+    clean = np.where(X < 64, 0, pattern(192, 192) / 3)
+    noisy = add_noise(clean, 0.5, gain=25, gain_spread=spread, seed=0)
+    assert rms(denoise(noisy), clean) < 0.3 * rms(noisy, clean)
+
+
 def test_salt_goes_from_a_black_background():
     clean = np.where(np.hypot(Y - 96, X - 96) < 40, pattern(192, 192), 0)
     noisy = add_noise(clean, salt_pepper=0.01, limits=(0, 255), seed=0)
