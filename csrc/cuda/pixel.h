@@ -4,10 +4,7 @@
 #include <cmath>
 
 // A small plane fills the GPU only if each thread takes one pixel.
-#ifndef PD_BIG
-#define PD_BIG 2048
-#endif
-#define PD_BLOCK_PIXELS(shape) (shape.pixels() > 1 << 19 ? PD_BIG : 256)
+#define PD_BLOCK_PIXELS(shape) (shape.pixels() > 1 << 19 ? 2048 : 256)
 #include "kernels/grid.h"
 
 namespace pydenoise::PD_TARGET {

@@ -26,7 +26,7 @@ def load(path: str | os.PathLike[str], device: torch.device) -> nn.Module:
 def _deprecated(alternative: str) -> Iterator[None]:
     if not hasattr(torch.jit, "load"):
         raise RuntimeError(
-            f"torch {torch.__version__} has no TorchScript: {alternative}, or use torch 2.14"
+            f"torch {torch.__version__} has no TorchScript: {alternative}, or use torch 2.13"
         )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*torch.jit.*")  # the user asked for it by name

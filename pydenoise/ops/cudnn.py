@@ -10,8 +10,6 @@ from torch import Tensor, nn
 from pydenoise.ops.winograd import Finish
 
 _ALIGNMENT = 8  # channels; for other counts cuDNN pads a copy of the image on every call
-_ONES = [1, 1]
-FUSE = True
 
 
 class Program:
@@ -24,9 +22,9 @@ class Program:
         bias = None if conv.bias is None else conv.bias.detach().bfloat16()
         if not self._layers:
             self._inputs, self._first_bias, bias = weight.shape[1], bias, None
-        if finish == Finish.RECTIFY:
-            return self._append(lambda x: _rectified(x, weight, bias), target)
-        return self._append(partial(F.conv2d, weight=weight, bias=bias, padding=1), target)
+        layer = partial(F.conv2d, weight=weight, bias=bias, padding=1)
+        rectify = finish == Finish.RECTIFY
+        return self._append((lambda x: layer(x).relu_()) if rectify else layer, target)
 
     def down(self, conv: nn.Conv2d) -> int:
         return self._append(partial(F.conv2d, weight=_packed(conv.weight), stride=2), None)
@@ -61,12 +59,6 @@ class Program:
     def _append(self, layer: Callable[[Tensor], Tensor], target: int | None) -> int:
         self._layers.append((layer, target))
         return len(self._layers) - 1 if target is None else target
-
-
-def _rectified(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if x.is_cuda and FUSE:
-        return torch.cudnn_convolution_relu(x, weight, bias, _ONES, _ONES, _ONES, 1)
-    return F.conv2d(x, weight, bias, padding=1).relu_()
 
 
 def _packed(weight: Tensor) -> Tensor:

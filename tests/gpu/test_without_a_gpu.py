@@ -10,6 +10,9 @@ from pydenoise.arrays.stack import Output, Stack
 from pydenoise.methods.options import Options
 from pydenoise.methods.tiled import denoise_stack
 from pydenoise.ops import native
+from pydenoise.training.data import Pairs
+from pydenoise.training.plan import Plan
+from pydenoise.training.trainer import Trainer
 
 
 class NoHostTensors(TorchDispatchMode):
@@ -44,3 +47,16 @@ def test_an_install_without_cuda_says_how_to_build_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydenoise._cuda", None)
     with pytest.raises(RuntimeError, match="nvcc"):
         native._cuda_module()
+
+
+@pytest.mark.parametrize("kind", [{}, {"quality": "best"}, {"gaussian": True}])
+def test_a_training_step_makes_no_round_trip(monkeypatch, tmp_path, rng, kind):
+    launched = []
+    monkeypatch.setattr(native, "call", lambda name, *_, **__: launched.append(name))
+    trainer = Trainer(Plan(tmp_path, tmp_path, device="meta", **kind))
+    pairs = Pairs([rng.random((3, 64, 64), "f4")], 1, not kind.get("gaussian"), 0, seed=0)
+    batch = pairs.batch(2, 32, rng).to("meta")
+    with NoHostTensors():
+        trainer.learn(batch)
+    assert launched
+    assert all(weight.grad is not None for weight in trainer.stages.parameters())

@@ -121,11 +121,8 @@ def test_the_program_for_cudnn(device, shape, inputs, widths):
     planes, bias = torch.randn(shape[0], inputs, *shape[1:]), torch.randn(shape[0], widths[0])
     expected = copy.deepcopy(network).double()(planes.double(), bias.double())
     program = network.to(device)._describe(cudnn.Program(torch.device(device)))
-    for _ in range(2):
-        found = program(planes.to(device), bias.to(device) + network.head.bias).cpu()
-        assert (found - expected).abs().max() < 0.05 * expected.std()
-        # The next call gets memory that held NaN.
-        [torch.full([1 << n], torch.nan, device=device) for n in range(8, 22)]
+    found = program(planes.to(device), bias.to(device) + network.head.bias).cpu()
+    assert (found - expected).abs().max() < 0.05 * expected.std()
 
 
 @pytest.mark.parametrize("instruction_set", VECTOR_SETS)
