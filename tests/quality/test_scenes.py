@@ -100,10 +100,10 @@ def test_impulses_can_be_kept(rng):
     assert rms(result[points == 0]) < 1.5
 
 
-@pytest.mark.parametrize("share", [0.95, pytest.param(1, marks=short)])
+@pytest.mark.parametrize("share", [0.97, pytest.param(1, marks=short)])
 def test_zingers_go(share):
     clean = 40 * pattern(192, 192)
-    noisy = add_noise(clean, 100, zingers=0.002, hot_level=6, seed=0)
+    noisy = np.stack([add_noise(clean, 100, zingers=0.002, hot_level=6, seed=s) for s in range(5)])
     # Under a zinger on an edge, either side could be the truth.
     brightest = sliding_window_view(np.pad(clean, 2, "edge"), (5, 5)).max((2, 3))
     excess = (denoise(noisy) - brightest)[noisy - clean > 2000]
