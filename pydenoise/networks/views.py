@@ -33,6 +33,6 @@ ROUNDS = {
     "best": [
         Round("refiner", [UPRIGHT]),
         Round("refiner", [OPPOSITE]),
-        Round("finisher", [View((2, 3), False), View((2,), True), View((3,), False)]),
+        Round("finisher", [UPRIGHT, View((2,), True)]),
     ],
 }
