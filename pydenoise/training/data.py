@@ -117,8 +117,7 @@ class Pairs:
     def _rough_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         """Little or no noise on rough texture. Half of these images have no smooth part at all."""
         crops = [_crop(self._any_photo(rng), side, rng) for _ in range(rng.integers(8, 60))]
-        crop = _as_floats(max(crops, key=_likeness_to_noise))
-        crop = np.tensordot(_LUMA, crop, 1)[None] if self.channels == 1 else crop
+        crop = self._in_channels(_as_floats(max(crops, key=_likeness_to_noise)))
         clean = _sharpened(crop, rng) if rng.random() < 0.6 else crop
         recipe = faint_recipe(rng)
         least_texture = log_uniform(rng, *((3, 25) if rng.random() < 0.5 else (0.15, 2.5)))
@@ -126,8 +125,7 @@ class Pairs:
         return corrupt(clean, recipe, rng), clean, np.zeros((1, 1, 1)), elsewhere
 
     def _camera_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
-        crop = self._detailed_crop(side, rng)
-        crop = np.tensordot(_LUMA, crop, 1)[None] if self.channels == 1 else crop
+        crop = self._in_channels(self._detailed_crop(side, rng))
         noisy, clean = photographed(crop * rng.uniform(0.5, 1), rng)
         elsewhere = np.array([log_uniform(rng, 0.35, 1), log_uniform(rng, 0.15, 1.5) / 255])
         return np.rint(noisy * 255) / 255, clean, np.zeros((1, 1, 1)), elsewhere
@@ -141,12 +139,8 @@ class Pairs:
         noisy, read_noise = corrupt(clean, recipe, rng), np.max(recipe.sigma)
         if rng.random() < 0.5:
             noisy = np.rint(noisy * 255) / 255
-        return (
-            noisy,
-            clean,
-            np.zeros((1, 1, 1)),
-            np.array([0, read_noise * log_uniform(rng, 0.7, 4)]),
-        )
+        elsewhere = np.array([0, read_noise * log_uniform(rng, 0.7, 4)])
+        return noisy, clean, np.zeros((1, 1, 1)), elsewhere
 
     def _dark_field(self, side: int, rng: Generator) -> Floats:
         """A scene whose background is exactly black, so that counting photons leaves it so."""
@@ -171,6 +165,9 @@ class Pairs:
             crop[:, : rng.choice([1, 1, 2, 3])] *= rng.uniform(0, 0.8) * rng.integers(2)
         return np.ascontiguousarray(np.rot90(crop, int(rng.integers(4)), (1, 2)), np.float32)
 
+    def _in_channels(self, rgb: Floats) -> Floats:
+        return np.tensordot(_LUMA, rgb, 1)[None] if self.channels == 1 else rgb
+
     def _any_photo(self, rng: Generator) -> np.ndarray:
         return self.photos[int(np.searchsorted(self.photo_odds, rng.random()))]
 
@@ -182,11 +179,7 @@ class Pairs:
     def _photo(self, side: int, rng: Generator) -> Floats:
         crop = self._detailed_crop(side, rng)
         if self.channels == 1:
-            crop = (
-                np.tensordot(_LUMA, crop, 1)[None]
-                if rng.random() < 0.7
-                else crop[rng.integers(3), None]
-            )
+            crop = self._in_channels(crop) if rng.random() < 0.7 else crop[rng.integers(3), None]
         elif rng.random() < 0.04:  # unrelated channels, so that none learns to copy another
             crop = np.stack([crop[0], *(self._detailed_crop(side, rng)[1] for _ in range(2))])
         elif rng.random() < 0.2:
