@@ -19,6 +19,7 @@ from pydenoise.training.recipes import (
     radiograph_recipe,
     random_recipe,
     random_sigma,
+    sky_recipe,
 )
 from pydenoise.training.scenes import log_uniform
 
@@ -34,6 +35,8 @@ _SCAN_SHARES = {1: 0.07, 3: 0.02}
 _ROUGH_SHARE = 0.16
 _CAMERA_SHARES = {1: 0.015, 3: 0.17}
 _RADIOGRAPH_SHARES = {1: 0.035, 3: 0.01}
+_SKY_SHARE = 0.03
+_HALFTONE_SHARE = 0.008
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -89,6 +92,12 @@ class Pairs:
         elif self.blind and rng.random() < _RADIOGRAPH_SHARES[self.channels]:
             clean = scenes.radiograph(side, rng).repeat(self.channels, 0)
             recipe = radiograph_recipe(rng)
+        elif self.blind and rng.random() < _SKY_SHARE:
+            clean = 0.1 + scenes.stars(side, rng, log_uniform(rng, 10, 300))[: self.channels]
+            recipe = sky_recipe(rng)
+        elif self.blind and rng.random() < _HALFTONE_SHARE:
+            clean = scenes.halftone(self._in_channels(self._detailed_crop(side, rng)), rng)
+            recipe = faint_recipe(rng) if rng.random() < 0.3 else Recipe()
         elif self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
             # Text and drawings, whose dots and strokes look like impulses.
             recipe = faint_recipe(rng, bounded)
@@ -116,7 +125,7 @@ class Pairs:
 
     def _rough_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         """Little or no noise on rough texture. Half of these images have no smooth part at all."""
-        crops = [_crop(self._any_photo(rng), side, rng) for _ in range(rng.integers(8, 60))]
+        crops = [_crop(self._any_photo(rng), side, rng) for _ in range(rng.integers(4, 40))]
         crop = self._in_channels(_as_floats(max(crops, key=_likeness_to_noise)))
         clean = _sharpened(crop, rng) if rng.random() < 0.6 else crop
         recipe = faint_recipe(rng)

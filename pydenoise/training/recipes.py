@@ -82,6 +82,17 @@ def radiograph_recipe(rng: Generator) -> Recipe:
     )
 
 
+def sky_recipe(rng: Generator) -> Recipe:
+    """Faint beside the stars, and often with hot pixels that are as bright as they are."""
+    sigma = log_uniform(rng, 1, 12) / 255
+    return Recipe(
+        sigma=sigma,
+        gain=sigma**2 * log_uniform(rng, 0.1, 10) * (rng.random() < 0.4),
+        hot_pixels=log_uniform(rng, 3e-4, 3e-3) * (rng.random() < 0.5),
+        hot_level=log_uniform(rng, 1, 300),
+    )
+
+
 def _rician(rng: Generator) -> Recipe:
     return Recipe(sigma=random_sigma(rng), rician=True)
 

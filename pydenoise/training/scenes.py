@@ -115,6 +115,21 @@ def radiograph(side: int, rng: Generator) -> Floats:
     return blur(image, rng.choice([0, rng.uniform(0.4, 2)]))[None].astype(np.float32)
 
 
+def halftone(photo: Floats, rng: Generator) -> Floats:
+    """Each plane of an image in 0…1 as black and white dots, by error diffusion or by a screen."""
+    toned = np.clip(rng.uniform(0.1, 0.9) + (photo - photo.mean()) * log_uniform(rng, 0.7, 4), 0, 1)
+    if rng.random() < 0.75:
+        planes = (Image.fromarray((255 * plane).astype(np.uint8)).convert("1") for plane in toned)
+        return np.stack([np.asarray(plane, np.float32) for plane in planes])
+    screen = np.zeros((1, 1))
+    for _ in range(rng.integers(2, 4)):  # Bayer's
+        screen = np.block([[4 * screen, 4 * screen + 2], [4 * screen + 3, 4 * screen + 1]])
+    thresholds = np.tile(
+        (screen + 0.5) / screen.size, [side // len(screen) for side in photo.shape[1:]]
+    )
+    return (toned > thresholds).astype(np.float32)
+
+
 def region(side: int, rng: Generator) -> Floats:
     """A mask (side, side) with a curved or a straight edge."""
     if rng.random() < 0.6:
