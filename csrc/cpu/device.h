@@ -153,6 +153,30 @@ class Device {
              [&](Index i) { visit<T, 0, writes>(blocks[i], shape, kernel); });
   }
 
+  // As `each` for one kernel after another. Each may read what the one before it wrote, up to one
+  // row away, and may overwrite only what the one before that wrote. A band of rows takes several
+  // turns while it is in the cache, a row narrower each time; then the seams between bands catch up.
+  template <class T, class Kernel>
+  void each_in_turn(Shape shape, const std::vector<Kernel>& kernels) const {
+    constexpr Index kTurns = 12, kRows = 32;
+    const Index count = kernels.size(), bands = ceil_div(shape.height, kRows);
+    const Index fewest = PD_BLOCK_PIXELS(shape) / (kRows * shape.width) + 1;
+    for (Index first = 0; first < count; first += kTurns) {
+      for (const bool seams : {false, true}) {
+        parallel(shape.planes * bands, fewest, [&](Index i) {
+          const Index top = i % bands * kRows, end = shape.height;
+          for (Index turn = 0; turn < least(kTurns, count - first); ++turn) {
+            const Index inner_top = top > 0 ? least(top + turn, end) : 0;
+            const Index inner_bottom = top + kRows < end ? top + kRows - turn : end;
+            const Block block{i / bands, seams ? most<Index>(top - turn, 0) : inner_top,
+                              seams ? inner_top : inner_bottom, 0, shape.width};
+            visit<T, 0, kElsewhere>(block, shape, kernels[first + turn]);
+          }
+        });
+      }
+    }
+  }
+
   // Adds up the N values of kernel(at) over each plane, then calls finish(plane, totals).
   // `partials` holds N doubles for each block.
   template <class T, int N, Writes writes = kElsewhere, class Kernel, class Finish>

@@ -3,6 +3,7 @@
 
 #include <limits>
 #include <stdexcept>
+#include <vector>
 
 #ifdef __CUDACC__
 #include "cuda/launch.cuh"
@@ -20,6 +21,11 @@ class Device : public Launcher {
     const Blocks blocks = cut(shape);
     if (blocks.count() == 0) return;
     run(blocks.count(), PD_LAMBDA(Index i, int thread) { visit<T, 0>(blocks, i, thread, kernel); });
+  }
+
+  template <class T, class Kernel>
+  void each_in_turn(Shape shape, const std::vector<Kernel>& kernels) const {
+    for (const Kernel& kernel : kernels) each<T>(shape, kernel);
   }
 
   template <class T, int N, Writes writes = kElsewhere, class Kernel, class Finish>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cmath>
+#include <vector>
 
 #include "kernels/stencil.h"
 
@@ -35,12 +36,14 @@ class Chessboard {
   void solve(const T* rhs, double ease, Index sweeps) const {
     pack(rhs);
     const double radius = 1 / (1 + ease / 4);
+    std::vector<Sweep> plan;
     double weight = 2;
-    for (Index sweep = 1; sweep < sweeps; ++sweep) {
+    for (Index i = 1; i < sweeps; ++i) {
       weight = 1 / (1 - radius * radius * weight / 4);
       // A plain last sweep makes the colours agree, which the residual is very sensitive to.
-      relax(Colour(sweep % 2), sweep + 1 < sweeps ? weight : 1);
+      plan.push_back(sweep(Colour(i % 2), i + 1 < sweeps ? weight : 1));
     }
+    device_.each_in_turn<T>(shape_, plan);
   }
 
   struct Solution {
@@ -82,24 +85,28 @@ class Chessboard {
         });
   }
 
-  void relax(Colour colour, T weight) const {
-    const Index size = shape_.size();
-    T* values = values_ + colour * size;
-    const T *others = values_ + (1 - colour) * size, *offsets = offsets_ + colour * size;
-    const T* couplings = couplings_ + colour * size;
-    device_.each<T>(
-        shape_, PD_LAMBDA(At<T> at) {
-          Vec<T> around = at.get(others);
-          around += (at.y + colour) % 2 ? at.if_inside(at.get(others, 0, 1), 1)
-                                        : at.if_inside(at.get(others, 0, -1), -1);
-          if (at.y > 0) around += at.get(others, -1);
-          if (at.y + 1 < at.height) around += at.get(others, 1);
-          const Vec<T> old = at.get(values);
-          at.put(values, old + weight * (at.get(offsets) + at.get(couplings) * around - old));
-        });
-  }
+  struct Sweep {
+    Colour colour;
+    T weight, *values;
+    const T *others, *offsets, *couplings;
+
+    PD_INLINE void operator()(At<T> at) const {
+      Vec<T> around = at.get(others);
+      around += (at.y + colour) % 2 ? at.if_inside(at.get(others, 0, 1), 1)
+                                    : at.if_inside(at.get(others, 0, -1), -1);
+      if (at.y > 0) around += at.get(others, -1);
+      if (at.y + 1 < at.height) around += at.get(others, 1);
+      const Vec<T> old = at.get(values);
+      at.put(values, old + weight * (at.get(offsets) + at.get(couplings) * around - old));
+    }
+  };
 
  private:
+  Sweep sweep(Colour colour, T weight) const {
+    const Index own = colour * shape_.size(), other = shape_.size() - own;
+    return {colour, weight, values_ + own, values_ + other, offsets_ + own, couplings_ + own};
+  }
+
   const Device& device_;
   const Stencil<T> stencil_;
   const Shape shape_;
