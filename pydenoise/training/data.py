@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from pydenoise.arrays.gaps import Scene
-from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt
+from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt, smooth_field
 from pydenoise.training import scenes
 from pydenoise.training.camera import photographed
 from pydenoise.training.recipes import (
@@ -31,7 +31,7 @@ _SCENES = {
     scenes.flat_field: 0.11,
 }
 _DARK_SHARE = 0.05
-_SCAN_SHARES = {1: 0.07, 3: 0.02}
+_SCAN_SHARES = {1: 0.09, 3: 0.025}
 _ROUGH_SHARE = 0.16
 _CAMERA_SHARES = {1: 0.015, 3: 0.17}
 _RADIOGRAPH_SHARES = {1: 0.035, 3: 0.01}
@@ -141,10 +141,14 @@ class Pairs:
 
     def _scan_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         """A confocal scan. Beside its quiet background, shot noise looks like texture."""
-        is_dark = rng.random() < 0.5
-        scene = self._dark_field(side, rng) if is_dark else self._scene(side, rng, 0.6)
-        clean = blur(scene.clip(0), rng.uniform(0, 1.2)) * log_uniform(rng, 0.25, 1)
         recipe = photomultiplier_recipe(rng)
+        scene = self._dark_field(side, rng) if rng.random() < 0.2 else self._scene(side, rng, 0.6)
+        clean = blur(scene.clip(0), rng.uniform(0, 1.2)) * log_uniform(rng, 0.25, 1)
+        if rng.random() < 0.75:  # the background rules the noise fit, as it does in a whole scan
+            field = smooth_field(clean.shape, rng.uniform(0.3, 1.2) * side, rng)
+            edge = np.quantile(field, rng.uniform(0.15, 0.7))
+            lit = ((field - edge) / log_uniform(rng, 0.03, 0.6)).clip(0, 1)
+            clean = clean * lit + recipe.gain * log_uniform(rng, 0.005, 0.4)
         noisy, read_noise = corrupt(clean, recipe, rng), np.max(recipe.sigma)
         if rng.random() < 0.5:
             noisy = np.rint(noisy * 255) / 255

@@ -64,7 +64,7 @@ def photomultiplier_recipe(rng: Generator) -> Recipe:
     return Recipe(
         sigma=gain * log_uniform(rng, 0.01, 0.2),
         gain=gain,
-        gain_spread=rng.uniform(0.1, 1) * (rng.random() < 0.85),
+        gain_spread=rng.uniform(0.2, 1.1) * (rng.random() < 0.9),
         blur=(0, rng.uniform(0.25, 0.6) * (rng.random() < 0.4)),
     )
 
