@@ -155,7 +155,8 @@ class Device {
 
   // As `each` for one kernel after another. Each may read what the one before it wrote, up to one
   // row away, and may overwrite only what the one before that wrote. A band of rows takes several
-  // turns while it is in the cache, a row narrower each time; then the seams between bands catch up.
+  // turns while it is in the cache, a row narrower each time; then the seams between bands catch
+  // up.
   template <class T, class Kernel>
   void each_in_turn(Shape shape, const std::vector<Kernel>& kernels) const {
     constexpr Index kTurns = 12, kRows = 32;

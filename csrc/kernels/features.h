@@ -123,12 +123,12 @@ struct Channel : At<T> {
 
 template <class T>
 void steps(const Device& device, Shape shape, Index channels, const T* image, const T* units,
-           T* planes) {
+           Index count, T* planes) {
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         const Vec<T> per_unit = 1 / frame.get(units);
         for (Index c = 0; c < channels; ++c) {
-          Channel<T>(frame, c, channels, 2 * channels).put_steps(image, per_unit, planes);
+          Channel<T>(frame, c, channels, count).put_steps(image, per_unit, planes);
         }
       });
 }
@@ -171,7 +171,7 @@ template <class T, int K>
 Index refiner_planes(const Device& device, Shape shape, Index channels, Index components,
                      const T* image, const T* estimate, const T* doubt, const T* ratios,
                      const T* variances, const T* level, const T* slope, const T* sigma,
-                     const T* marks, T* planes, T* units, void* scratch) {
+                     const T* marks, Index count, T* planes, T* units, void* scratch) {
   Arena arena(scratch);
   auto* mixtures = arena.take<Mixture<T, K>>(shape.planes * channels);
   if (!scratch) return arena.used();
@@ -179,7 +179,6 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
   set_mixtures(device, shape.planes * channels, ratios, variances, mixtures, components);
   // In several passes: planes lie a power of two apart, and too many at once fight over a cache
   // set.
-  const Index count = 6 * channels + 2;
   device.each<T>(
       shape, PD_LAMBDA(At<T> frame) {
         Vec<T> variance{}, residual{};

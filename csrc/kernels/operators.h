@@ -84,8 +84,9 @@ class DeviceOperators : public Interface {
     return kernels::local_scale<T>(device_, shape, channels, image, median, scale, scratch);
   }
 
-  void steps(Shape shape, Index channels, const T* image, const T* unit, T* planes) const override {
-    kernels::steps<T>(device_, shape, channels, image, unit, planes);
+  void steps(Shape shape, Index channels, const T* image, const T* unit, Index count,
+             T* planes) const override {
+    kernels::steps<T>(device_, shape, channels, image, unit, count, planes);
   }
 
   void pilot_planes(Shape shape, Index channels, const T* image, const T* median, const T* scale,
@@ -101,13 +102,13 @@ class DeviceOperators : public Interface {
 
   Index refiner_planes(Shape shape, Index channels, Index components, const T* image,
                        const T* estimate, const T* doubt, const T* ratios, const T* variances,
-                       const T* level, const T* slope, const T* sigma, const T* marks, T* planes,
-                       T* unit, void* scratch) const override {
+                       const T* level, const T* slope, const T* sigma, const T* marks, Index count,
+                       T* planes, T* unit, void* scratch) const override {
     // Only two builds of this large kernel: rarer mixtures are padded with empty components.
     const auto kernel = components <= 2 ? kernels::refiner_planes<T, 2>
                                         : kernels::refiner_planes<T, kMaxComponents>;
     return kernel(device_, shape, channels, components, image, estimate, doubt, ratios, variances,
-                  level, slope, sigma, marks, planes, unit, scratch);
+                  level, slope, sigma, marks, count, planes, unit, scratch);
   }
 
   void refiner_result(Shape shape, Index channels, const T* image, const T* median,

@@ -136,10 +136,7 @@ class Cascade(nn.Module):
         """The first planes and the first answer are a Gaussian prior's, so it can start as one."""
         image, _, _, estimate, doubt, _ = draft
         evened, sigma = features.synthesis(image, estimate, doubt, fit)
-        before = _passes(evened)
-        parts = before.steps(evened, sigma), before.refiner_planes(image, estimate, doubt, fit)[0]
-        planes = torch.cat(parts, 1)
-        del parts
+        planes = _passes(evened).finisher_planes(image, estimate, doubt, fit, evened, sigma)
         answer = self.finisher.answer(planes, fit)
         del planes
         return features.finisher_result(image, estimate, evened, sigma, answer)

@@ -177,6 +177,13 @@ def synthesis(
     return estimate + pull * (7 - pull.abs() / sigma).clamp(0, 1), sigma
 
 
+def finisher_planes(
+    image: Tensor, estimate: Tensor, doubt: Tensor, fit: NoiseFit, evened: Tensor, sigma: Tensor
+) -> Tensor:
+    """(B, 8C + 2, H, W): what a Gaussian prior sees of the synthesis, then the refiner's."""
+    return torch.cat([steps(evened, sigma), refiner_planes(image, estimate, doubt, fit)[0]], 1)
+
+
 def finisher_result(
     image: Tensor, estimate: Tensor, evened: Tensor, sigma: Tensor, answer: Tensor
 ) -> Tensor:

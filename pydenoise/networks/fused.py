@@ -29,8 +29,13 @@ def local_scale(image: Tensor, centre: Tensor) -> Tensor:
 
 def steps(image: Tensor, unit: Tensor) -> Tensor:
     planes = _new(image, 2 * image.shape[1])
-    native.call("steps", *_frames(image), image, unit.expand_as(image[:, :1]), planes)
+    _put_steps(image, unit, planes)
     return planes
+
+
+def _put_steps(image: Tensor, unit: Tensor, planes: Tensor) -> None:
+    unit = unit.expand_as(image[:, :1])
+    native.call("steps", *_frames(image), image, unit, planes.shape[1], planes)
 
 
 def pilot_planes(image: Tensor, centre: Tensor, scale: Tensor, marks: Tensor) -> Tensor:
@@ -50,12 +55,28 @@ def pilot_result(
 def refiner_planes(
     image: Tensor, estimate: Tensor, doubt: Tensor, fit: NoiseFit
 ) -> tuple[Tensor, Tensor]:
-    result = _new(image, 6 * image.shape[1] + 2), _new(image, 1)
+    return _refiner_planes(image, estimate, doubt, fit, 0)
+
+
+def finisher_planes(
+    image: Tensor, estimate: Tensor, doubt: Tensor, fit: NoiseFit, evened: Tensor, sigma: Tensor
+) -> Tensor:
+    planes, _ = _refiner_planes(image, estimate, doubt, fit, 2 * image.shape[1])
+    _put_steps(evened, sigma, planes)
+    return planes
+
+
+def _refiner_planes(
+    image: Tensor, estimate: Tensor, doubt: Tensor, fit: NoiseFit, spare: int
+) -> tuple[Tensor, Tensor]:
+    """After so many `spare` planes in each frame, which are left unwritten."""
+    planes, unit = _new(image, spare + 6 * image.shape[1] + 2), _new(image, 1)
     sigma = typical_sigma(fit.ratios, fit.variances)
     model = fit.ratios, fit.variances, fit.level, fit.slope, sigma, fit.marks
     sizes = *_frames(image), fit.ratios.shape[-1]
-    native.call("refiner_planes", *sizes, image, estimate, doubt, *model, *result, scratch=True)
-    return result
+    results = planes.shape[1], planes[:, spare:].data_ptr(), unit
+    native.call("refiner_planes", *sizes, image, estimate, doubt, *model, *results, scratch=True)
+    return planes, unit
 
 
 def refiner_result(

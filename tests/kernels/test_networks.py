@@ -49,6 +49,7 @@ def test_fused_passes(put, rng, shape):
     agree("pilot_planes", image, centre, scale, limits)
     agree("pilot_result", image, centre, scale, answer)
     _, unit = agree("refiner_planes", image, random(*shape), random(*shape), fit)
+    agree("finisher_planes", image, random(*shape), random(*shape), fit, -image, unit)
     agree("refiner_result", image, centre, random(*shape), unit, answer)
 
 

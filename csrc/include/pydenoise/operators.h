@@ -115,11 +115,12 @@ class Operators {
 
   // The passes around the networks, as pydenoise/networks/features.py defines them. Sides are
   // multiples of 8, and with `channels` the shape counts frames. `marks` has each plane's lowest
-  // value, highest value and noise floor.
+  // value, highest value and noise floor. Frames of `planes` lie `count` planes apart.
   virtual void median(Shape, const T* image, T* result) const = 0;
   virtual Index local_scale(Shape, Index channels, const T* image, const T* median, T* scale,
                             void* scratch) const = 0;
-  virtual void steps(Shape, Index channels, const T* image, const T* unit, T* planes) const = 0;
+  virtual void steps(Shape, Index channels, const T* image, const T* unit, Index count,
+                     T* planes) const = 0;
   virtual void pilot_planes(Shape, Index channels, const T* image, const T* median, const T* scale,
                             const T* marks, T* planes) const = 0;
   virtual void pilot_result(Shape, Index channels, const T* image, const T* median, const T* scale,
@@ -127,7 +128,8 @@ class Operators {
   virtual Index refiner_planes(Shape, Index channels, Index components, const T* image,
                                const T* estimate, const T* doubt, const T* ratios,
                                const T* variances, const T* level, const T* slope, const T* sigma,
-                               const T* marks, T* planes, T* unit, void* scratch) const = 0;
+                               const T* marks, Index count, T* planes, T* unit,
+                               void* scratch) const = 0;
   virtual void refiner_result(Shape, Index channels, const T* image, const T* median,
                               const T* estimate, const T* unit, const T* answer,
                               T* result) const = 0;
