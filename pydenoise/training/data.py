@@ -1,4 +1,4 @@
-"""Training pairs: crops of photographs and generated scenes, with fresh noise."""
+"""Training pairs: clean crops, each with fresh noise of a kind that suits it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from pydenoise.arrays.gaps import Scene
 from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt, smooth_field
 from pydenoise.training import scenes
 from pydenoise.training.camera import photographed
+from pydenoise.training.crops import Crops
 from pydenoise.training.recipes import (
     dark_field_recipe,
     faint_recipe,
@@ -23,13 +24,6 @@ from pydenoise.training.recipes import (
 )
 from pydenoise.training.scenes import log_uniform
 
-_SCENES = {
-    scenes.micrograph: 0.26,
-    scenes.star_field: 0.34,
-    scenes.line_art: 0.22,
-    scenes.dead_leaves: 0.07,
-    scenes.flat_field: 0.11,
-}
 _DARK_SHARE = 0.05
 _SCAN_SHARES = {1: 0.09, 3: 0.025}
 _ROUGH_SHARE = 0.16
@@ -37,7 +31,6 @@ _CAMERA_SHARES = {1: 0.015, 3: 0.17}
 _RADIOGRAPH_SHARES = {1: 0.035, 3: 0.01}
 _SKY_SHARE = 0.03
 _HALFTONE_SHARE = 0.008
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Batch(NamedTuple):
@@ -57,16 +50,8 @@ class Pairs:
     def __init__(
         self, photos: Sequence[np.ndarray], channels: int, blind: bool, generated: int, seed: int
     ) -> None:
-        rng = np.random.default_rng(seed)
-        self.photos, self.channels, self.blind = photos, channels, blind
-        # Large images count for more, though not in proportion: most are flat screenshots.
-        sides = np.array([min(photo[0].size ** 0.5, 800) for photo in photos])
-        self.photo_odds = (sides**1.3).cumsum() / (sides**1.3).sum()
-        self.scenes = [
-            draw(256, rng).astype(np.float32)
-            for draw, share in _SCENES.items()
-            for _ in range(round(share * generated))
-        ]
+        self.crops = Crops(photos, channels, generated, seed)
+        self.channels, self.blind = channels, blind
 
     def batch(self, count: int, side: int, rng: Generator) -> Batch:
         columns = zip(*(self._pair(side, rng) for _ in range(count)), strict=True)
@@ -85,29 +70,8 @@ class Pairs:
             return self._camera_pair(side, rng)
         if self.blind and rng.random() < _SCAN_SHARES[self.channels]:
             return self._scan_pair(side, rng)
-        clean = self._scene(side, rng)
-        bounded = bool(clean.max() <= 1.05)
-        if self.blind and rng.random() < _DARK_SHARE:
-            clean, recipe = self._dark_field(side, rng), dark_field_recipe(rng)
-        elif self.blind and rng.random() < _RADIOGRAPH_SHARES[self.channels]:
-            clean = scenes.radiograph(side, rng).repeat(self.channels, 0)
-            recipe = radiograph_recipe(rng)
-        elif self.blind and rng.random() < _SKY_SHARE:
-            clean = 0.1 + scenes.stars(side, rng, log_uniform(rng, 10, 300))[: self.channels]
-            recipe = sky_recipe(rng)
-        elif self.blind and rng.random() < _HALFTONE_SHARE:
-            clean = scenes.halftone(self._in_channels(self._detailed_crop(side, rng)), rng)
-            recipe = faint_recipe(rng) if rng.random() < 0.3 else Recipe()
-        elif self.blind and (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
-            # Text and drawings, whose dots and strokes look like impulses.
-            recipe = faint_recipe(rng, bounded)
-        elif self.blind:
-            recipe = random_recipe(rng, self.channels, bounded)
-        else:
-            recipe = Recipe(sigma=random_sigma(rng))
-            if rng.random() < 0.1:  # grain that belongs to the image, so that σ is obeyed
-                grain = np.max(recipe.sigma) * log_uniform(rng, 0.2, 8)
-                clean = corrupt(clean, Recipe(sigma=min(grain, 0.25)), rng)
+        clean = self.crops.scene(side, rng)
+        clean, recipe = self._any_noise(clean, rng) if self.blind else _gaussian_noise(clean, rng)
         elsewhere = _elsewhere(recipe, rng)
         if self.blind and elsewhere[0] > 0.85 and recipe.variation == 1 and rng.random() < 0.3:
             clean = _with_grass(clean, recipe, rng, everywhere=elsewhere[1] < 1)
@@ -123,26 +87,41 @@ class Pairs:
             noisy, clean = noisy.swapaxes(1, 2), clean.swapaxes(1, 2)
         return noisy, clean, np.full((1, 1, 1), np.max(recipe.sigma)), elsewhere
 
+    def _any_noise(self, clean: Floats, rng: Generator) -> tuple[Floats, Recipe]:
+        """Noise for this crop, or now and then another scene, with the noise that goes with it."""
+        side, bounded = clean.shape[-1], bool(clean.max() <= 1.05)
+        if rng.random() < _DARK_SHARE:
+            return self.crops.dark_field(side, rng), dark_field_recipe(rng)
+        if rng.random() < _RADIOGRAPH_SHARES[self.channels]:
+            return scenes.radiograph(side, rng).repeat(self.channels, 0), radiograph_recipe(rng)
+        if rng.random() < _SKY_SHARE:
+            stars = scenes.stars(side, rng, log_uniform(rng, 10, 300))
+            return 0.1 + stars[: self.channels], sky_recipe(rng)
+        if rng.random() < _HALFTONE_SHARE:
+            dots = scenes.halftone(self.crops.plain(side, rng), rng)
+            return dots, faint_recipe(rng) if rng.random() < 0.3 else Recipe()
+        if (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
+            # Text and drawings, whose dots and strokes look like impulses.
+            return clean, faint_recipe(rng, bounded)
+        return clean, random_recipe(rng, self.channels, bounded)
+
     def _rough_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         """Little or no noise on rough texture. Half of these images have no smooth part at all."""
-        crops = [_crop(self._any_photo(rng), side, rng) for _ in range(rng.integers(4, 40))]
-        crop = self._in_channels(_as_floats(max(crops, key=_likeness_to_noise)))
-        clean = _sharpened(crop, rng) if rng.random() < 0.6 else crop
-        recipe = faint_recipe(rng)
+        clean, recipe = self.crops.rough(side, rng), faint_recipe(rng)
         least_texture = log_uniform(rng, *((3, 25) if rng.random() < 0.5 else (0.15, 2.5)))
         elsewhere = np.array([1, least_texture / 255])
         return corrupt(clean, recipe, rng), clean, np.zeros((1, 1, 1)), elsewhere
 
     def _camera_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
-        crop = self._in_channels(self._detailed_crop(side, rng))
-        noisy, clean = photographed(crop * rng.uniform(0.5, 1), rng)
+        noisy, clean = photographed(self.crops.plain(side, rng) * rng.uniform(0.5, 1), rng)
         elsewhere = np.array([log_uniform(rng, 0.35, 1), log_uniform(rng, 0.15, 1.5) / 255])
         return np.rint(noisy * 255) / 255, clean, np.zeros((1, 1, 1)), elsewhere
 
     def _scan_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
         """A confocal scan. Beside its quiet background, shot noise looks like texture."""
         recipe = photomultiplier_recipe(rng)
-        scene = self._dark_field(side, rng) if rng.random() < 0.2 else self._scene(side, rng, 0.6)
+        is_dark = rng.random() < 0.2
+        scene = self.crops.dark_field(side, rng) if is_dark else self.crops.scene(side, rng, 0.6)
         clean = blur(scene.clip(0), rng.uniform(0, 1.2)) * log_uniform(rng, 0.25, 1)
         if rng.random() < 0.75:  # the background rules the noise fit, as it does in a whole scan
             field = smooth_field(clean.shape, rng.uniform(0.3, 1.2) * side, rng)
@@ -155,58 +134,12 @@ class Pairs:
         elsewhere = np.array([0, read_noise * log_uniform(rng, 0.7, 4)])
         return noisy, clean, np.zeros((1, 1, 1)), elsewhere
 
-    def _dark_field(self, side: int, rng: Generator) -> Floats:
-        """A scene whose background is exactly black, so that counting photons leaves it so."""
-        if rng.random() < 0.25:
-            return self._scene(side, rng) * (scenes.region(side, rng) > 0.5)
-        if rng.random() < 0.3:
-            return scenes.stars(side, rng, 1)[: self.channels]
-        scene = self._scene(side, rng, generated_share=0.8)
-        return (scene - np.quantile(scene, rng.uniform(0.3, 0.95))).clip(0)
 
-    def _scene(self, side: int, rng: Generator, generated_share: float = 0.21) -> Floats:
-        if self.scenes and rng.random() < generated_share:
-            crop = _crop(self.scenes[rng.integers(len(self.scenes))], side, rng)
-            crop = crop[rng.permutation(3)[: self.channels]]
-        else:
-            crop = self._photo(side, rng)
-        is_flat = crop[0, ::8, ::8].std() < 0.02  # where the noise beside an edge shows most
-        if rng.random() < (0.4 if is_flat else 0.05):
-            crop = crop + _glare(side, rng)[: self.channels]
-        if rng.random() < 0.04:  # a sensor's dead rows, or the rim of a scan
-            crop = crop.copy()
-            crop[:, : rng.choice([1, 1, 2, 3])] *= rng.uniform(0, 0.8) * rng.integers(2)
-        return np.ascontiguousarray(np.rot90(crop, int(rng.integers(4)), (1, 2)), np.float32)
-
-    def _in_channels(self, rgb: Floats) -> Floats:
-        return np.tensordot(_LUMA, rgb, 1)[None] if self.channels == 1 else rgb
-
-    def _any_photo(self, rng: Generator) -> np.ndarray:
-        return self.photos[int(np.searchsorted(self.photo_odds, rng.random()))]
-
-    def _detailed_crop(self, side: int, rng: Generator) -> Floats:
-        photo = self._any_photo(rng)
-        crops = [_crop(photo, side, rng) for _ in range(rng.integers(1, 4))]
-        return _as_floats(max(crops, key=_contrast if rng.random() < 0.6 else _grain))
-
-    def _photo(self, side: int, rng: Generator) -> Floats:
-        crop = self._detailed_crop(side, rng)
-        if self.channels == 1:
-            crop = self._in_channels(crop) if rng.random() < 0.7 else crop[rng.integers(3), None]
-        elif rng.random() < 0.04:  # unrelated channels, so that none learns to copy another
-            crop = np.stack([crop[0], *(self._detailed_crop(side, rng)[1] for _ in range(2))])
-        elif rng.random() < 0.2:
-            crop = crop[rng.permutation(3)]
-        if rng.random() < 0.15:
-            crop = _sharpened(crop, rng)
-        if rng.random() < 0.4:
-            weave = rng.uniform(0.04, 0.36) * scenes.region(side, rng) * scenes.fabric(side, rng)
-            crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
-        elif rng.random() < 0.1:  # soft, dark and faint, as through a microscope
-            crop = blur(crop, log_uniform(rng, 0.6, 2)) ** rng.uniform(1, 3) * rng.uniform(0.4, 1)
-        elif rng.random() < 0.3:
-            crop = crop.clip(0) ** log_uniform(rng, 0.7, 1.4)
-        return crop
+def _gaussian_noise(clean: Floats, rng: Generator) -> tuple[Floats, Recipe]:
+    sigma = random_sigma(rng)
+    if rng.random() < 0.1:  # grain that belongs to the image, so that σ is obeyed
+        clean = corrupt(clean, Recipe(sigma=min(sigma * log_uniform(rng, 0.2, 8), 0.25)), rng)
+    return clean, Recipe(sigma=sigma)
 
 
 def _elsewhere(recipe: Recipe, rng: Generator) -> Floats:
@@ -233,48 +166,6 @@ def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool)
     where = 1 if everywhere and rng.random() < 0.5 else scenes.region(side, rng)
     grassy = clean + where * (corrupt(clean, texture, rng) - clean)
     return grassy.clip(0, clean.max(initial=1))
-
-
-def _sharpened(crop: Floats, rng: Generator) -> Floats:
-    """As by a camera or a scanner."""
-    return np.clip(crop + rng.uniform(0.3, 1.2) * (crop - blur(crop, 0.8)), 0, 1)
-
-
-def _contrast(crop: np.ndarray) -> float:
-    return float(crop[1, ::4, ::4].std())
-
-
-def _grain(crop: np.ndarray) -> float:
-    """High where even the smoother pixels are rough, as in sand and unlike at edges."""
-    return float(np.sqrt(np.abs(np.diff(crop[1, ::4].astype(np.float32)))).mean())
-
-
-def _likeness_to_noise(crop: np.ndarray) -> float:
-    """High where even the smoothest part is rough, and there is little else."""
-    rows = _as_floats(crop[1, :: crop.shape[1] // 8])
-    roughness = np.abs(np.diff(rows.reshape(4, -1, 4, rows.shape[1] // 4))).mean((1, 3))
-    return float(roughness.min() / (rows.std() + 0.04))
-
-
-def _as_floats(crop: np.ndarray) -> Floats:
-    return crop.astype(np.float32) / (255 if crop.dtype == np.uint8 else 1)
-
-
-def _crop(image: np.ndarray, side: int, rng: Generator) -> np.ndarray:
-    top, left = (rng.integers(length - side + 1) for length in image.shape[1:])
-    return image[:, top : top + side, left : left + side][:, :, :: rng.choice([-1, 1])]
-
-
-def _glare(side: int, rng: Generator) -> Floats:
-    """Something far brighter than the scene: stars, a lamp or a steep ramp."""
-    level, kind = log_uniform(rng, 1, 200), rng.choice([0, 1, 1, 2])
-    if kind == 0:
-        return scenes.stars(side, rng, level)
-    if kind == 1:
-        shape = blur(scenes.region(side, rng), rng.choice([0, rng.uniform(0.5, 2)]))
-    else:
-        shape = np.add.outer(*(np.linspace(0, rng.random(), side) for _ in range(2)))
-    return level * shape * rng.uniform(0.5, 1, (3, 1, 1))
 
 
 def _rician_mean(signal: Floats, sigma: float) -> Floats:
