@@ -8,7 +8,7 @@ from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, variance_factor
 
 _STEPS = 40
 _CANDIDATES = 1 << 17
-_SMOOTH_SHARE = 0.25
+_SMOOTH_SHARE = 1 / 3  # fewer would favour pixels whose noise happens to be low
 _LEAST_SAMPLES = 4096
 _TRUST = 100  # the samples, spread over all intensities, that the first slope is worth
 _SMOOTH_ERROR = 0.6  # the local mean's error in smooth parts, as a share of the pilot's doubt

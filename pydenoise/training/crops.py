@@ -61,6 +61,14 @@ class Crops:
         """From a photograph, as it is."""
         return self._in_channels(self._detailed_crop(side, rng))
 
+    def bilevel(self, side: int, rng: Generator) -> Floats:
+        """Black and white, as a scanned page or a mask is."""
+        is_page = rng.random() < 0.4
+        crop = scenes.line_art(side, rng)[: self.channels] if is_page else self.plain(side, rng)
+        crop = crop if is_page else blur(crop, rng.uniform(0.5, 3))
+        threshold = np.interp(rng.uniform(0.3, 0.7), [0, 1], [crop.min(), crop.max()])
+        return (crop > threshold).astype(np.float32)
+
     def rough(self, side: int, rng: Generator) -> Floats:
         """From a photograph, where it looks most like noise."""
         crops = [_crop(self._any_photo(rng), side, rng) for _ in range(rng.integers(4, 40))]

@@ -31,6 +31,7 @@ _CAMERA_SHARES = {1: 0.015, 3: 0.17}
 _RADIOGRAPH_SHARES = {1: 0.035, 3: 0.01}
 _SKY_SHARE = 0.03
 _HALFTONE_SHARE = 0.008
+_BILEVEL_SHARES = {1: 0.025, 3: 0.005}
 
 
 class Batch(NamedTuple):
@@ -100,6 +101,8 @@ class Pairs:
         if rng.random() < _HALFTONE_SHARE:
             dots = scenes.halftone(self.crops.plain(side, rng), rng)
             return dots, faint_recipe(rng) if rng.random() < 0.3 else Recipe()
+        if rng.random() < _BILEVEL_SHARES[self.channels]:  # so that not all dots are a halftone's
+            return self.crops.bilevel(side, rng), Recipe(salt_pepper=log_uniform(rng, 0.003, 0.3))
         if (clean[..., 1:] == clean[..., :-1]).mean() > 0.5 and rng.random() < 0.3:
             # Text and drawings, whose dots and strokes look like impulses.
             return clean, faint_recipe(rng, bounded)

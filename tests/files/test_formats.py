@@ -246,23 +246,12 @@ def test_public_files_come_back_unchanged_at_strength_zero(data, tmp_path):
             assert as_viewed(target) == as_viewed(source), source
 
 
-HALFTONE = "miniswhite-1c-1b.tiff"
-
-
-def assert_keeps_its_look(source, target):
-    assert main(["run", str(source), "-o", str(target)]) == 0, source
-    old, new = (files.as_shown(files.read(path)).pixels for path in (source, target))
-    assert (new.shape, new.dtype) == (old.shape, old.dtype), source
-    assert abs(np.mean(new - old.astype(float))) <= 0.03 * np.ptp(old.astype(float)), source
-
-
 def test_public_files_are_denoised_or_left_alone(data, tmp_path):
     for source in public_files(data):
-        is_small = source.stat().st_size < 150_000
-        if is_small and "random" not in source.name and source.name != HALFTONE:
-            assert_keeps_its_look(source, tmp_path / source.name)
-
-
-@pytest.mark.xfail(reason="its dots look like impulses: see the model card")
-def test_a_halftone_keeps_its_tones(data, tmp_path):
-    assert_keeps_its_look(data / "formats/tiff/image-tiff" / HALFTONE, tmp_path / HALFTONE)
+        if source.stat().st_size < 150_000 and "random" not in source.name:
+            assert main(["run", str(source), "-o", str(tmp_path / source.name)]) == 0, source
+            old, new = (
+                files.as_shown(files.read(p)).pixels for p in (source, tmp_path / source.name)
+            )
+            assert (new.shape, new.dtype) == (old.shape, old.dtype), source
+            assert abs(np.mean(new - old.astype(float))) <= 0.03 * np.ptp(old.astype(float)), source

@@ -24,7 +24,9 @@ def stars(peaks, fwhm):
     return sum(peak * np.exp(-square / 2) for peak, square in zip(peaks, squares, strict=True))
 
 
-def test_a_faint_sky_beside_bright_stars(rng):
+@pytest.mark.parametrize("seed", range(4))
+def test_a_faint_sky_beside_bright_stars(seed):
+    rng = np.random.default_rng(seed)
     noise, light = rng.normal(0, 5, Y.shape), stars(np.geomspace(500, 59_000, 9), 3)
     result, sky = denoise(1000 + light + noise) - 1000, light < 0.5
     assert rms(result[sky]) < rms(denoise(noise)[sky]) + 0.5
@@ -71,19 +73,21 @@ def test_counted_photons_on_a_background_of_exactly_zero(hot_pixels):
     assert rms(denoise(noisy), light) < 0.8 * rms(add_noise(light, gain=1, seed=0), light)
 
 
-def test_a_quiet_background_does_not_pass_a_micrograph_as_clean(data):
+@pytest.mark.parametrize("quality", ["fast", "best"])
+def test_a_quiet_background_does_not_pass_a_micrograph_as_clean(data, quality):
     noisy, clean = (
         np.asarray(Image.open(data / "real/fmd" / kind / "Confocal_FISH_1.png").convert("L"))
         for kind in ("noisy", "gt")
     )
-    assert psnr(denoise(noisy), clean) > 28
+    assert psnr(denoise(noisy, quality=quality), clean) > 30
 
 
+@pytest.mark.parametrize("quality", ["fast", "best"])
 @pytest.mark.parametrize("spread", [0, 0.4, 1])
-def test_photon_noise_beside_a_quiet_background_is_no_texture(spread):
+def test_photon_noise_beside_a_quiet_background_is_no_texture(spread, quality):
     clean = np.where(X < 64, 0, pattern(192, 192) / 3)
     noisy = add_noise(clean, 0.5, gain=25, gain_spread=spread, seed=0)
-    assert rms(denoise(noisy), clean) < 0.3 * rms(noisy, clean)
+    assert rms(denoise(noisy, quality=quality), clean) < 0.3 * rms(noisy, clean)
 
 
 def test_salt_goes_from_a_black_background():
@@ -151,6 +155,19 @@ def test_text_and_line_art_stay(smooth, inverted):
     draw.point([(x, 180) for x in range(4, 120, 9)], 0)
     page = np.asarray(page) ^ np.uint8(255 * inverted)
     assert psnr(denoise(page), page) > 45
+
+
+@pytest.mark.parametrize("quality", ["fast", "best"])
+@pytest.mark.parametrize("name", ["camera", "moon"])
+def test_a_halftone_keeps_its_dots(name, quality):
+    dots = np.float32(Image.fromarray(photograph(name).astype(np.uint8)).convert("1"))
+    assert (np.rint(denoise(dots, quality=quality)) != dots).mean() < 0.02
+
+
+def test_speckle_goes_from_a_black_and_white_picture():
+    clean = np.float32(pattern(192, 192) > 128)
+    noisy = add_noise(clean, salt_pepper=0.1, seed=0)
+    assert (np.rint(denoise(noisy)) != clean).mean() < 0.2 * (noisy != clean).mean()
 
 
 def small_print(size, smooth):
