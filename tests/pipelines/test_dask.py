@@ -22,7 +22,8 @@ def test_nothing_runs_until_it_is_asked_for():
     assert denoise(broken, dtype=np.float32).dtype == np.float32
 
 
-def test_zarr_to_zarr_on_a_cluster_has_no_seams(tmp_path):
+def test_zarr_to_zarr_on_a_cluster_has_no_seams(tmp_path, in_floats, monkeypatch):
+    monkeypatch.setenv("PYDENOISE_ISA", "baseline")  # the workers multiply in floats too
     distributed, zarr = pytest.importorskip("distributed"), pytest.importorskip("zarr")
     frames = (
         np.stack([noisy_pattern(480, 2300, sigma=s) * 100 for s in (5, 25)])
@@ -37,6 +38,4 @@ def test_zarr_to_zarr_on_a_cluster_has_no_seams(tmp_path):
             str(tmp_path / "out")
         )
     difference = zarr.open(tmp_path / "out")[:] - denoise(frames, channel_axis=None).astype(int)
-    difference = np.abs(difference) / np.reshape([500, 2500], (2, 1, 1))  # in σ: rounding alone
-    assert difference.max() < 0.1
-    assert difference.mean(1).max() < 0.004 and difference.mean(2).max() < 0.004
+    assert np.abs(difference).max() <= 1  # where σ is 500 or more
