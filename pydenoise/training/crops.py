@@ -63,9 +63,10 @@ class Crops:
 
     def bilevel(self, side: int, rng: Generator) -> Floats:
         """Black and white, as a scanned page or a mask is."""
-        is_page = rng.random() < 0.4
-        crop = scenes.line_art(side, rng)[: self.channels] if is_page else self.plain(side, rng)
-        crop = crop if is_page else blur(crop, rng.uniform(0.5, 3))
+        if rng.random() < 0.4:
+            crop = scenes.line_art(side, rng)[: self.channels]
+        else:
+            crop = blur(self.plain(side, rng), rng.uniform(0.5, 3))
         threshold = np.interp(rng.uniform(0.3, 0.7), [0, 1], [crop.min(), crop.max()])
         return (crop > threshold).astype(np.float32)
 
