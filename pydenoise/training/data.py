@@ -33,13 +33,23 @@ _SKY_SHARE = 0.03
 _HALFTONE_SHARE = 0.008
 _BILEVEL_SHARES = {1: 0.025, 3: 0.005}
 
+_Pair = tuple[Floats, Floats, Floats, "Elsewhere"]
+
+
+class Elsewhere(NamedTuple):
+    """The rest of the image, which sways the noise model that the networks are given."""
+
+    quietest: float  # its lowest noise, over the crop's
+    least_texture: float
+    dimming: float = 1  # how much a dark background narrows the mixture's first component
+
 
 class Batch(NamedTuple):
     noisy: Tensor  # (B, C, H, W)
     clean: Tensor
     ignored: Tensor  # constant areas, which `noisy` has filled in as `denoise` would
     sigma: Tensor  # (B, 1, 1, 1), for Gaussian noise only
-    elsewhere: Tensor  # (B, 2): the rest of the image's lowest relative noise, and least texture
+    elsewhere: Tensor  # (B, 3): an `Elsewhere` for each crop
 
     def to(self, device: str) -> "Batch":
         return Batch(*(tensor.to(device) for tensor in self))
@@ -64,7 +74,7 @@ class Pairs:
                 noisy[i], ignored[i] = scene.filled[0], scene.ignored[0]
         return Batch(noisy, torch.where(ignored, noisy, clean), ignored, *rest)
 
-    def _pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
+    def _pair(self, side: int, rng: Generator) -> _Pair:
         if self.blind and rng.random() < _ROUGH_SHARE:
             return self._rough_pair(side, rng)
         if self.blind and rng.random() < _CAMERA_SHARES[self.channels]:
@@ -74,8 +84,9 @@ class Pairs:
         clean = self.crops.scene(side, rng)
         clean, recipe = self._any_noise(clean, rng) if self.blind else _gaussian_noise(clean, rng)
         elsewhere = _elsewhere(recipe, rng)
-        if self.blind and elsewhere[0] > 0.85 and recipe.variation == 1 and rng.random() < 0.3:
-            clean = _with_grass(clean, recipe, rng, everywhere=elsewhere[1] < 1)
+        is_even = elsewhere.quietest > 0.85 and recipe.variation == 1
+        if self.blind and is_even and rng.random() < 0.3 and not np.isin(clean, (0, 1)).all():
+            clean = _with_grass(clean, recipe, rng, everywhere=elsewhere.least_texture < 1)
         noisy = corrupt(clean, recipe, rng)
         if recipe.rician:
             clean = _rician_mean(clean, float(np.max(recipe.sigma)))
@@ -108,33 +119,33 @@ class Pairs:
             return clean, faint_recipe(rng, bounded)
         return clean, random_recipe(rng, self.channels, bounded)
 
-    def _rough_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
+    def _rough_pair(self, side: int, rng: Generator) -> _Pair:
         """Little or no noise on rough texture. Half of these images have no smooth part at all."""
         clean, recipe = self.crops.rough(side, rng), faint_recipe(rng)
         least_texture = log_uniform(rng, *((3, 25) if rng.random() < 0.5 else (0.15, 2.5)))
-        elsewhere = np.array([1, least_texture / 255])
+        elsewhere = Elsewhere(1, least_texture / 255)
         return corrupt(clean, recipe, rng), clean, np.zeros((1, 1, 1)), elsewhere
 
-    def _camera_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
+    def _camera_pair(self, side: int, rng: Generator) -> _Pair:
         noisy, clean = photographed(self.crops.plain(side, rng) * rng.uniform(0.5, 1), rng)
-        elsewhere = np.array([log_uniform(rng, 0.35, 1), log_uniform(rng, 0.15, 1.5) / 255])
+        elsewhere = Elsewhere(log_uniform(rng, 0.35, 1), log_uniform(rng, 0.15, 1.5) / 255)
         return np.rint(noisy * 255) / 255, clean, np.zeros((1, 1, 1)), elsewhere
 
-    def _scan_pair(self, side: int, rng: Generator) -> tuple[Floats, ...]:
+    def _scan_pair(self, side: int, rng: Generator) -> _Pair:
         """A confocal scan. Beside its quiet background, shot noise looks like texture."""
         recipe = photomultiplier_recipe(rng)
         is_dark = rng.random() < 0.2
         scene = self.crops.dark_field(side, rng) if is_dark else self.crops.scene(side, rng, 0.6)
         clean = blur(scene.clip(0), rng.uniform(0, 1.2)) * log_uniform(rng, 0.25, 1)
-        if rng.random() < 0.75:  # the background rules the noise fit, as it does in a whole scan
+        if rng.random() < 0.55:  # the background rules the noise fit, as it does in a whole scan
             field = smooth_field(clean.shape, rng.uniform(0.3, 1.2) * side, rng)
             edge = np.quantile(field, rng.uniform(0.15, 0.7))
             lit = ((field - edge) / log_uniform(rng, 0.03, 0.6)).clip(0, 1)
             clean = clean * lit + recipe.gain * log_uniform(rng, 0.005, 0.4)
         noisy, read_noise = corrupt(clean, recipe, rng), np.max(recipe.sigma)
         if rng.random() < 0.5:
-            noisy = np.rint(noisy * 255) / 255
-        elsewhere = np.array([0, read_noise * log_uniform(rng, 0.7, 4)])
+            noisy = np.rint(noisy.clip(max=clean.max(initial=1)) * 255) / 255
+        elsewhere = Elsewhere(0, read_noise * log_uniform(rng, 0.7, 4), _dimming(rng))
         return noisy, clean, np.zeros((1, 1, 1)), elsewhere
 
 
@@ -145,16 +156,21 @@ def _gaussian_noise(clean: Floats, rng: Generator) -> tuple[Floats, Recipe]:
     return clean, Recipe(sigma=sigma)
 
 
-def _elsewhere(recipe: Recipe, rng: Generator) -> Floats:
+def _elsewhere(recipe: Recipe, rng: Generator) -> Elsewhere:
     """Most images have a smoother part than the crop, and many a less noisy one."""
     if rng.random() < 0.15:
-        return np.array([1.0, 1.0])
+        return Elsewhere(1, 1)
+    least_texture = log_uniform(rng, 0.15, 2.5) / 255
     quietest = rng.uniform(0.92, 1.05) * recipe.variation ** -rng.uniform(0, 0.6)
     if recipe.gain > 0 or recipe.jpeg or (recipe.clip and rng.random() < 0.4):
         quietest *= log_uniform(rng, 0.2, 1) ** rng.random()
     if recipe.gain > 0 and rng.random() < 0.4:  # a dark background, which has no shot noise
-        quietest *= log_uniform(rng, 0.05, 1)
-    return np.array([quietest, log_uniform(rng, 0.15, 2.5) / 255])
+        return Elsewhere(quietest * log_uniform(rng, 0.05, 1), least_texture, _dimming(rng))
+    return Elsewhere(quietest, least_texture)
+
+
+def _dimming(rng: Generator) -> float:
+    return log_uniform(rng, 1, 3) if rng.random() < 0.65 else 1
 
 
 def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool) -> Floats:

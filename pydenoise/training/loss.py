@@ -30,8 +30,17 @@ def _draft_and_fit(network: Cascade, batch: Batch) -> tuple[Draft, NoiseFit]:
     limits = torch.stack([noisy.amin((2, 3)), noisy.amax((2, 3))], -1)
     marks = torch.cat([limits, _floor(batch, limits).expand(-1, network.channels, 1)], 2)
     draft = network.draft(noisy, marks)
-    return draft, fit_noise(
-        network.sample(draft, noisy.masked_fill(batch.ignored, torch.nan)), marks, 2
+    sample = network.sample(draft, noisy.masked_fill(batch.ignored, torch.nan))
+    return draft, _dimmed(fit_noise(sample, marks, 2), batch.elsewhere[:, 2, None, None])
+
+
+def _dimmed(fit: NoiseFit, dimming: Tensor) -> NoiseFit:
+    """The fit of a whole image whose background is dark. Rare photons fit as a mixture."""
+    narrow, wide = fit.variances.split(1, 2)
+    odds = torch.cat([fit.ratios[..., :1] * dimming, fit.ratios[..., 1:]], 2)
+    return fit._replace(
+        ratios=odds / odds.sum(2, keepdim=True),
+        variances=torch.cat([narrow / dimming.square(), wide], 2),
     )
 
 
@@ -75,7 +84,7 @@ def _floor(batch: Batch, limits: Tensor) -> Tensor:
         noise_floor(fused.local_scale(x, fused.median(x)), observed, limits)
         for x in (batch.noisy, batch.noisy - batch.clean)
     )
-    quietest, smoothest = batch.elsewhere[:, None, :, None].unbind(2)
+    quietest, smoothest, _ = batch.elsewhere[:, None, :, None].unbind(2)
     return torch.minimum(own, torch.hypot(noise * quietest, smoothest))
 
 
