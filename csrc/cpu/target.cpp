@@ -4,6 +4,7 @@
 #include "cpu/convolution.h"
 #include "cpu/mean_field.h"
 #include "cpu/network.h"
+#include "cpu/patches.h"
 #include "kernels/operators.h"
 
 namespace pydenoise::PD_TARGET {
@@ -31,6 +32,11 @@ class TargetOperators : public DeviceOperators<T, CpuOperators<T>> {
                         const float* gradient, float* sums, void* scratch) const override {
     return PD_TARGET::weight_gradient(this->device_, {frames, inputs, input},
                                       {frames, outputs, gradient}, sums, scratch);
+  }
+
+  Index filter_patches(Shape shape, const float* estimate, const float* residual,
+                       const float* sigma, float* correction, void* scratch) const override {
+    return patches::run(this->device_, shape, estimate, residual, sigma, correction, scratch);
   }
 
   Index mean_field(Index samples, const T* visible, const BoltzmannLayer<T>* layers, Index depth,

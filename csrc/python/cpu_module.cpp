@@ -11,6 +11,7 @@ static void bind(py::module_& module, const std::string& dtype) {
       .def("run_network", unlocked(&Ops::run_network))
       .def("convolve", unlocked(&Ops::convolve))
       .def("weight_gradient", unlocked(&Ops::weight_gradient))
+      .def("filter_patches", unlocked(&Ops::filter_patches))
       .def("mean_field", unlocked(&Ops::mean_field));
   module.def(dtype.c_str(), [](int threads, std::uintptr_t parallel_for, const std::string& set) {
     return cpu_operators<T>({threads, reinterpret_cast<Threads::ParallelFor>(parallel_for)}, set);

@@ -1,4 +1,4 @@
-"""Cutting a frame into tiles whose results are exactly those of the whole."""
+"""Cutting a frame into tiles whose results are those of the whole."""
 
 import itertools
 import math

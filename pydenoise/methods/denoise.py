@@ -51,7 +51,7 @@ def denoise(
     rgb
         Denoise three channels together where they share their detail.
     quality
-        "best" adds a larger network, over two views, and takes about five times as long.
+        "best" adds a larger network and a filter over similar patches, at six times the cost.
     model
         A file that `pydenoise train` wrote, in place of the shipped weights.
     noise

@@ -11,7 +11,7 @@ from pydenoise.arrays import gaps
 from pydenoise.arrays.gaps import Scene
 from pydenoise.arrays.units import Units
 from pydenoise.methods.options import Options
-from pydenoise.networks import features, unet, weights
+from pydenoise.networks import features, patches, unet, weights
 from pydenoise.networks.cascade import Cascade, Draft
 from pydenoise.networks.views import OPPOSITE, ROUNDS
 from pydenoise.noise import conversion, guards
@@ -24,7 +24,9 @@ Inside = tuple[slice, slice]
 
 def halo(network: weights.Network, quality: str) -> int:
     """The farthest from a pixel that the image can change its result."""
-    later = network.reach(ROUNDS[quality]) if isinstance(network, Cascade) else 0
+    later = patches.REACH * (quality == "best")
+    if isinstance(network, Cascade):
+        later = network.reach(ROUNDS[quality])
     return gaps.REACH + features.REACH + guards.REACH + network.sizes[0].reach + later
 
 
@@ -80,6 +82,7 @@ class KnownSigma(Restorer):
         clean = self.network(image, one)
         if self.options.quality == "best":
             clean = (clean + OPPOSITE.undo(self.network(OPPOSITE.apply(image), one))) / 2
+            clean = patches.polish(clean, image, one, one.new_zeros(1, 1, 2))
         return sigma * clean[:, :, *inside]
 
 

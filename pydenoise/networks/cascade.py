@@ -7,13 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pydenoise.networks import features, fused
+from pydenoise.networks import features, fused, patches
 from pydenoise.networks.unet import STRIDE, Size, UNet
 from pydenoise.networks.views import UPRIGHT, Round, View
 from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
 from pydenoise.ops import native
 
 SAMPLE_PIXELS = 1 << 14
+_FADING = 48  # pixels in which what one stage hands on to the next dies away
 
 
 class Draft(NamedTuple):
@@ -38,7 +39,7 @@ class Draft(NamedTuple):
         The refiner gets it only where it lies beyond the pilot's doubt: all of it would smooth
         texture a little more in every round.
         """
-        if stage == "finisher":
+        if stage != "refiner":
             return self._replace(estimate=clean)
         share = ((clean - self.estimate).abs() / self.doubt - 0.5).clamp(0, 1)
         return self._replace(estimate=torch.lerp(self.estimate, clean, share))
@@ -141,11 +142,22 @@ class Cascade(nn.Module):
         del planes
         return features.finisher_result(image, estimate, evened, sigma, answer)
 
+    def polish(self, draft: Draft, fit: NoiseFit) -> Tensor:
+        image, _, _, estimate, doubt, _ = draft
+        evened, sigma = features.synthesis(image, estimate, doubt, fit)
+        return patches.polish(estimate, evened, sigma, fit.correlation)
+
     def reach(self, rounds: list[Round]) -> int:
-        return sum(getattr(self, stage).size.reach for stage, _ in rounds)
+        """How far these rounds can see, to float32's precision."""
+        each = [
+            patches.REACH if stage == "patches" else getattr(self, stage).size.reach
+            for stage, _ in rounds
+        ]
+        return min(sum(each), max(each) + _FADING)
 
     def play(self, draft: Draft, fit: NoiseFit, turn: Round) -> Tensor:
-        stage, views = self.finish if turn.stage == "finisher" else self.refine, turn.views
+        stages = {"refiner": self.refine, "finisher": self.finish, "patches": self.polish}
+        stage, views = stages[turn.stage], turn.views
 
         def refined(view: View) -> Tensor:
             if view == UPRIGHT:

@@ -34,5 +34,6 @@ ROUNDS = {
         Round("refiner", [UPRIGHT]),
         Round("refiner", [OPPOSITE]),
         Round("finisher", [UPRIGHT, View((2,), True)]),
+        Round("patches", [UPRIGHT]),
     ],
 }

@@ -48,6 +48,8 @@ def _best(network: Cascade, batch: Batch) -> tuple[Tensor, Tensor]:
     with torch.no_grad():
         draft, fit = _draft_and_fit(network, batch)
         for turn, following in pairwise(ROUNDS["best"]):
+            if turn.stage == "finisher":
+                break
             draft = draft.mended(network.play(draft, fit, turn), following.stage)
     errors = _errors(network.finish(draft, fit), batch)
     return _balanced(errors), errors

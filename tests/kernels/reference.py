@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 SHAPES = [(1, 1), (1, 37), (41, 1), (2, 3), (5, 16), (17, 33), (64, 67), (3, 8300), (150, 131)]
 
@@ -106,3 +107,32 @@ def fit_noise(noise, intensity, scale, residual, below, components, steps):
         here @ here + 1e-6 * (len(here) + 1)
     )
     return ratios, variances, [level], [slope], correlation
+
+
+def patch_correction(estimate, residual, sigma):
+    """With each group's 64×64 Wiener filter written out."""
+    clean, removed = (sliding_window_view(x, (8, 8)) for x in (estimate, residual))
+    sums, counts = np.zeros((2, *estimate.shape))
+    for top, left in np.ndindex(clean.shape[:2]):
+        if top % 8 or left % 8:
+            continue
+        ys, xs = (
+            np.arange(max(p - 24, 0), min(p + 24, n))
+            for p, n in zip((top, left), clean.shape[:2], strict=True)
+        )
+        ys, xs = (grid.ravel() for grid in np.meshgrid(ys, xs))
+        distances = ((clean[ys, xs] - clean[top, left]) ** 2).sum((1, 2))
+        weights = (10 * (1 - distances / np.sort(distances)[32])).clip(0, 1)
+        ys, xs, weights = (x[weights > 0] for x in (ys, xs, weights))
+        u, r = (x[ys, xs].reshape(-1, 64) for x in (clean, removed))
+        covariance, noise = (np.cov(x.T, aweights=weights, ddof=0) for x in (u, r))
+        contrast, power = covariance.trace() / 64, noise.trace() / 64
+        variance = np.clip(sigma[top + 4, left + 4] ** 2, power, 4 * power)
+        inverse = np.linalg.inv(covariance + (1.2 * variance + 64e-5 * contrast) * np.eye(64))
+        typical, common = (np.average(x, 0, weights) for x in (u, r))
+        changes = ((r - common) @ covariance - 1.2 * variance * (u - typical)) @ inverse + common
+        changes *= 0.75 * contrast / (contrast + 0.05 * variance)
+        for y, x, weight, change in zip(ys, xs, weights, changes, strict=True):
+            sums[y : y + 8, x : x + 8] += weight * change.reshape(8, 8)
+            counts[y : y + 8, x : x + 8] += weight
+    return sums / counts.clip(1)

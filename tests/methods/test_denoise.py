@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from pydenoise import NoiseModel, add_noise, denoise, estimate_noise
+from pydenoise.networks import patches
+from pydenoise.noise.synthesis import blur
 from tests.images import noisy_pattern, pattern, photograph, rms
 
 
@@ -31,6 +33,15 @@ def test_best_keeps_as_much_texture_as_fast():
 def test_best_is_better():
     noisy = noisy_pattern(sigma=30)
     assert rms(denoise(noisy, quality="best"), pattern()) < rms(denoise(noisy), pattern())
+
+
+@pytest.mark.parametrize("sigma", [None, 25])
+def test_best_gains_from_a_pattern_that_repeats(monkeypatch, rng, sigma):
+    clean = np.tile(blur(rng.normal(128, 150, (9, 11)), 1), (14, 12))
+    noisy = add_noise(clean, 25, seed=0)
+    error = rms(denoise(noisy, quality="best", sigma=sigma), clean)
+    monkeypatch.setattr(patches, "polish", lambda estimate, *_: estimate)
+    assert error < 0.85 * rms(denoise(noisy, quality="best", sigma=sigma), clean)
 
 
 def test_progress(capsys):
