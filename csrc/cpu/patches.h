@@ -11,12 +11,13 @@ namespace pydenoise::PD_TARGET::patches {
 constexpr int kSide = 8, kPixels = kSide * kSide, kGroup = 32;
 constexpr int kRadius = 24, kShifts = 2 * kRadius, kSpan = kShifts + kSide - 1;
 constexpr int kWidth = kLanes<float>;
-constexpr float kRim = 0.1f, kShrinkage = 1.2f, kMostNoise = 4, kShare = 0.75f, kFlat = 0.05f;
+constexpr float kRim = 0.1f, kShrinkage = 1.2f, kMostNoise = 4;
+constexpr float kShare = 0.9f, kFlat = 0.05f, kSure = 0.005f, kSureAtEdges = 0.003f;
 constexpr float kPrecision = 1e-5f, kTiny = 1e-30f;
 
 struct Plane {
   Index height, width;
-  const float *estimate, *residual, *sigma;
+  const float *estimate, *residual;
   float *sums, *counts;
 };
 
@@ -142,14 +143,13 @@ inline void solve(float (&system)[kGroup][2 * kGroup]) {
   }
 }
 
-inline void filter(const Plane& plane, Index top, Index left) {
+inline void filter(const Plane& plane, Index top, Index left, float sigma, float doubt) {
   Group group;
   if (!choose(plane, top, left, group)) return;
   alignas(64) Patches clean, removed, changes;
   alignas(64) float mean[kPixels], columns[kPixels][2 * kGroup], system[kGroup][2 * kGroup];
   const float contrast = gather(plane.estimate, plane.width, group, clean, mean);
   const float power = gather(plane.residual, plane.width, group, removed, mean);
-  const float sigma = plane.sigma[(top + kSide / 2) * plane.width + left + kSide / 2];
   const float variance = least(most(sigma * sigma, power), kMostNoise * power);
   const float noise = group.size * kShrinkage * variance;
 
@@ -167,7 +167,9 @@ inline void filter(const Plane& plane, Index top, Index left) {
   multiply<float>({system[0] + kGroup, 1, 2 * kGroup}, {clean[0], kPixels}, {changes[0], kPixels},
                   kGroup, kGroup, kPixels, false);
 
-  const float share = kShare * contrast / (contrast + kFlat * variance + kTiny);
+  const float unsure = doubt * doubt * doubt * doubt * variance;
+  const float share = kShare * contrast / (contrast + kFlat * variance + kTiny) *
+                      (unsure / (unsure + kSure * variance + kSureAtEdges * contrast + kTiny));
   for (int k = 0; k < kGroup; ++k) {
     for (int y = 0; y < kSide; ++y) {
       const Index at = group.starts[k] + y * plane.width;
@@ -179,7 +181,7 @@ inline void filter(const Plane& plane, Index top, Index left) {
 }
 
 inline Index run(const Device& device, Shape shape, const float* estimate, const float* residual,
-                 const float* sigma, float* result, void* scratch) {
+                 const float* sigma, const float* doubt, float* result, void* scratch) {
   Arena arena(scratch);
   float* counts = arena.take<float>(shape.size());
   if (!scratch) return arena.used();
@@ -192,12 +194,13 @@ inline Index run(const Device& device, Shape shape, const float* estimate, const
     const Index down = ceil_div(shape.height, run), across = ceil_div(shape.width, 2 * run);
     device.parallel(shape.planes * down * across, 1, [&](Index i) {
       const Index start = i / (down * across) * shape.pixels();
-      const Plane plane{shape.height,  shape.width,    estimate + start, residual + start,
-                        sigma + start, result + start, counts + start};
+      const Plane plane{shape.height,     shape.width,    estimate + start,
+                        residual + start, result + start, counts + start};
       const Index top = i / across % down * run + turn / 2 * kSide;
       const Index left = (i % across * 2 + turn % 2) * run;
       for (Index x = left; top < shape.height && x < least(left + run, shape.width); x += kSide) {
-        filter(plane, top, x);
+        const Index cell = (start + top * shape.width) / kPixels + x / kSide;
+        filter(plane, top, x, sigma[cell], doubt[cell]);
       }
     });
   }

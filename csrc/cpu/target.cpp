@@ -35,8 +35,10 @@ class TargetOperators : public DeviceOperators<T, CpuOperators<T>> {
   }
 
   Index filter_patches(Shape shape, const float* estimate, const float* residual,
-                       const float* sigma, float* correction, void* scratch) const override {
-    return patches::run(this->device_, shape, estimate, residual, sigma, correction, scratch);
+                       const float* sigma, const float* doubt, float* correction,
+                       void* scratch) const override {
+    return patches::run(this->device_, shape, estimate, residual, sigma, doubt, correction,
+                        scratch);
   }
 
   Index mean_field(Index samples, const T* visible, const BoltzmannLayer<T>* layers, Index depth,

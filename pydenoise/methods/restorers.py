@@ -24,9 +24,7 @@ Inside = tuple[slice, slice]
 
 def halo(network: weights.Network, quality: str) -> int:
     """The farthest from a pixel that the image can change its result."""
-    later = patches.REACH * (quality == "best")
-    if isinstance(network, Cascade):
-        later = network.reach(ROUNDS[quality])
+    later = network.reach(ROUNDS[quality]) if isinstance(network, Cascade) else 0
     return gaps.REACH + features.REACH + guards.REACH + network.sizes[0].reach + later
 
 
@@ -82,7 +80,6 @@ class KnownSigma(Restorer):
         clean = self.network(image, one)
         if self.options.quality == "best":
             clean = (clean + OPPOSITE.undo(self.network(OPPOSITE.apply(image), one))) / 2
-            clean = patches.polish(clean, image, one, one.new_zeros(1, 1, 2))
         return sigma * clean[:, :, *inside]
 
 
@@ -134,6 +131,8 @@ class Blind(Restorer):
         else:
             draft = self.cascade.draft(unet.pad(scene.filled), self.fit.marks)
         rounds, part = ROUNDS[self.options.quality], inside
+        if min(scene.filled.shape[2:]) < patches.LEAST_SIDE:
+            rounds = [turn for turn in rounds if turn.stage != "patches"]
         for done, turn in enumerate(rounds):
             reach = self.cascade.reach(rounds[done:]) + guards.REACH * self.guarded
             draft, part = draft.around(part, reach)

@@ -145,7 +145,7 @@ class Cascade(nn.Module):
     def polish(self, draft: Draft, fit: NoiseFit) -> Tensor:
         image, _, _, estimate, doubt, _ = draft
         evened, sigma = features.synthesis(image, estimate, doubt, fit)
-        return patches.polish(estimate, evened, sigma, fit.correlation)
+        return patches.polish(estimate, evened, sigma, doubt, fit.correlation)
 
     def reach(self, rounds: list[Round]) -> int:
         """How far these rounds can see, to float32's precision."""

@@ -13,19 +13,23 @@ from torch import Tensor
 from pydenoise.ops import native
 
 _SIDE, _GROUP, _RADIUS = 8, 32, 24
+LEAST_SIDE = 2 * _SIDE  # a thinner image is padded with copies of its noise
 REACH = 2 * _RADIUS + _SIDE
 _RIM = 0.1  # the share of a group's farthest distance in which weights fall
 _SHRINKAGE = 1.2  # the noise variance that the filter assumes, over the model's
 _MOST_NOISE = 4  # times the residual's power: where the networks removed nothing, nothing changes
-_SHARE = 0.75  # of the filter's result, since its errors and the networks' differ
+_SHARE = 0.9  # the most that counts of the filter's result, since the networks' errors differ
 _FLAT = 0.05  # a group's contrast, over the noise variance, at which that share is halved
-_WHITE, _COLOURED = 0.1, 0.3  # the correlations between which the share falls to nothing
+_SURE, _SURE_AT_EDGES = 0.005, 0.003  # (doubt/σ)⁴ that halves it too: alone, and by contrast
+_WHITE, _COLOURED = 0.1, 0.3  # the correlations between which it falls to nothing
 _PRECISION = 1e-5  # float32 resolves no weaker part of a group
 _TINY = 1e-30
 _AT_ONCE = 4096  # groups
 
 
-def polish(estimate: Tensor, evened: Tensor, sigma: Tensor, correlation: Tensor) -> Tensor:
+def polish(
+    estimate: Tensor, evened: Tensor, sigma: Tensor, doubt: Tensor, correlation: Tensor
+) -> Tensor:
     """Filters the mean of the channels. `evened` is the image (B, C, H, W) with Gaussian noise.
 
     The filter would take noise that is correlated (B, C, 2) for a pattern.
@@ -34,13 +38,19 @@ def polish(estimate: Tensor, evened: Tensor, sigma: Tensor, correlation: Tensor)
     if not native.maybe(white > 0):
         return estimate
     grey, noisy = (x.mean(1, keepdim=True) for x in (estimate, evened))
-    change = correction(grey, noisy - grey, sigma.expand_as(grey) / estimate.shape[1] ** 0.5)
+    sigma = sigma / estimate.shape[1] ** 0.5
+    cells = F.avg_pool2d((doubt / sigma).detach().log().mean(1, keepdim=True), _SIDE)
+    typical = F.avg_pool2d(cells, 3, 1, 1, count_include_pad=False).clamp_max(5).exp()
+    change = correction(grey, noisy - grey, F.avg_pool2d(sigma, _SIDE), typical)
     return estimate.addcmul(change, white.clamp(0, 1)[:, None, None, None])
 
 
-def correction(estimate: Tensor, residual: Tensor, sigma: Tensor) -> Tensor:
-    """What to add to an estimate (B, 1, H, W), given the white noise that was taken from it."""
-    planes = estimate, residual, sigma
+def correction(estimate: Tensor, residual: Tensor, sigma: Tensor, doubt: Tensor) -> Tensor:
+    """What to add to an estimate (B, 1, H, W), given the white noise that was taken from it.
+
+    Each 8×8 cell has a value of `sigma`, and of `doubt`: the estimate's error over that σ.
+    """
+    planes = estimate, residual, sigma, doubt
     if not (estimate.is_cpu and native.can_bypass_torch(*planes)):
         return in_torch(*planes)
     result = native.empty(estimate)
@@ -48,14 +58,14 @@ def correction(estimate: Tensor, residual: Tensor, sigma: Tensor) -> Tensor:
     return result
 
 
-def in_torch(estimate: Tensor, residual: Tensor, sigma: Tensor) -> Tensor:
+def in_torch(estimate: Tensor, residual: Tensor, sigma: Tensor, doubt: Tensor) -> Tensor:
     """For autograd and GPUs."""
     sums, counts = (estimate.new_zeros(estimate.numel()) for _ in range(2))
-    sigmas = sigma[:, :, _SIDE // 2 :: _SIDE, _SIDE // 2 :: _SIDE].reshape(-1, 1, 1)
     guide = estimate.detach()[:, 0]
-    for nearest, level in zip(_nearest(guide), sigmas.split(_AT_ONCE), strict=True):
+    cells = (x.reshape(-1, 1, 1).split(_AT_ONCE) for x in (sigma, doubt))
+    for nearest, *levels in zip(_nearest(guide), *cells, strict=True):
         places, weights = nearest[:, :_GROUP], _weights(guide.take(nearest))
-        changes = _filtered(estimate.take(places), residual.take(places), weights, level)
+        changes = _filtered(estimate.take(places), residual.take(places), weights, *levels)
         sums.index_add_(0, places.flatten(), changes.flatten())
         counts.index_add_(0, places.flatten(), weights.expand_as(changes).flatten())
     return (sums / counts.clamp_min(1)).view_as(estimate)
@@ -87,7 +97,9 @@ def _weights(nearest: Tensor) -> Tensor:
     return ((1 - distances[:, :_GROUP] / (distances[:, _GROUP:] + _TINY)) / _RIM).clamp(0, 1)
 
 
-def _filtered(clean: Tensor, removed: Tensor, weights: Tensor, sigma: Tensor) -> Tensor:
+def _filtered(
+    clean: Tensor, removed: Tensor, weights: Tensor, sigma: Tensor, doubt: Tensor
+) -> Tensor:
     """The weighted change to each patch. The filter is 64×64, but has only the group's rank."""
     size, roots = weights.sum(1, keepdim=True).clamp_min(1), weights.sqrt()
     typical, common = ((weights * x).sum(1, keepdim=True) / size for x in (clean, removed))
@@ -103,5 +115,8 @@ def _filtered(clean: Tensor, removed: Tensor, weights: Tensor, sigma: Tensor) ->
         torch.linalg.solve_triangular(factor, x, upper=False)
         for x in (clean @ removed.mT - noise * identity, clean)
     )
+    # Around stars and along lone edges the networks are sure, and the filter would add noise.
+    unsure = doubt**4 * variance
     share = _SHARE * contrast / (contrast + _FLAT * variance + _TINY)
+    share = share * (unsure / (unsure + _SURE * variance + _SURE_AT_EDGES * contrast + _TINY))
     return share * (roots * (wanted.mT @ basis) + weights * common)

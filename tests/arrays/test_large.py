@@ -16,11 +16,9 @@ from pydenoise.ops import network
 from tests.images import noisy_pattern, pattern, rms
 
 
-@pytest.mark.parametrize("quality", ["fast", "best"])
-@pytest.mark.parametrize("options", [{}, {"sigma": 12}])
-def test_tiles_give_the_whole_result(in_floats, monkeypatch, options, quality):
-    options = options | {"quality": quality, "impulses": quality == "fast" or bool(options)}
-    noisy = noisy_pattern(*((203, 1900) if quality == "best" else (403, 1300)))
+@pytest.mark.parametrize("options", [{}, {"sigma": 12}, {"quality": "best", "impulses": False}])
+def test_tiles_give_the_whole_result(in_floats, monkeypatch, options):
+    noisy = noisy_pattern(*((203, 2700) if "quality" in options else (403, 1300)))
     noisy[90:130, 300:600], noisy[::7, ::9], noisy[150:, 500:800] = np.nan, np.nan, 255
     wholes = denoise(noisy, **options), denoise(noisy.T, **options)
     monkeypatch.setitem(tiled.TILE, "cpu", 150_000)

@@ -109,7 +109,7 @@ def fit_noise(noise, intensity, scale, residual, below, components, steps):
     return ratios, variances, [level], [slope], correlation
 
 
-def patch_correction(estimate, residual, sigma):
+def patch_correction(estimate, residual, sigma, doubt):
     """With each group's 64×64 Wiener filter written out."""
     clean, removed = (sliding_window_view(x, (8, 8)) for x in (estimate, residual))
     sums, counts = np.zeros((2, *estimate.shape))
@@ -127,11 +127,12 @@ def patch_correction(estimate, residual, sigma):
         u, r = (x[ys, xs].reshape(-1, 64) for x in (clean, removed))
         covariance, noise = (np.cov(x.T, aweights=weights, ddof=0) for x in (u, r))
         contrast, power = covariance.trace() / 64, noise.trace() / 64
-        variance = np.clip(sigma[top + 4, left + 4] ** 2, power, 4 * power)
+        variance = np.clip(sigma[top // 8, left // 8] ** 2, power, 4 * power)
         inverse = np.linalg.inv(covariance + (1.2 * variance + 64e-5 * contrast) * np.eye(64))
         typical, common = (np.average(x, 0, weights) for x in (u, r))
         changes = ((r - common) @ covariance - 1.2 * variance * (u - typical)) @ inverse + common
-        changes *= 0.75 * contrast / (contrast + 0.05 * variance)
+        unsure, relative = doubt[top // 8, left // 8] ** 4, contrast / variance
+        changes *= 0.9 / (1 + 0.05 / relative) / (1 + (0.005 + 0.003 * relative) / unsure)
         for y, x, weight, change in zip(ys, xs, weights, changes, strict=True):
             sums[y : y + 8, x : x + 8] += weight * change.reshape(8, 8)
             counts[y : y + 8, x : x + 8] += weight

@@ -15,9 +15,11 @@ SHAPES = [(24, 24), (32, 136), (128, 40)]
 
 
 def planes(rng, shape):
-    """Two frames' estimates, residuals and σ, which is on both sides of the residual's."""
-    estimate, residual, level = rng.normal(size=(3, 2, 1, *shape)).astype(np.float32)
-    return [torch.tensor(x) for x in (10 * blur(estimate, 2), residual, 1.4 * np.exp(level))]
+    """Two frames' estimates and residuals, a σ on both sides of the residual's, and a doubt."""
+    estimate, residual = rng.normal(size=(2, 2, 1, *shape))
+    sigma, doubt = rng.lognormal(size=(2, 2, 1, shape[0] // 8, shape[1] // 8))
+    arrays = 10 * blur(estimate, 2), residual, 1.4 * sigma, 0.4 * doubt
+    return [torch.tensor(x, dtype=torch.float32) for x in arrays]
 
 
 def assert_matches(found, inputs):
@@ -59,16 +61,16 @@ def test_a_small_change_makes_no_jump(rng):
 @pytest.mark.parametrize("correction", [patches.correction, patches.in_torch])
 @given(contrast=st.integers(-9, 9), noise=st.integers(-6, 6))
 def test_no_contrast_moves_a_pixel_far_beyond_the_noise(correction, contrast, noise):
-    estimate, residual, sigma = planes(np.random.default_rng(0), (24, 40))
-    change = correction(estimate * 10**contrast, residual * 10**noise, sigma * 10**noise)
+    estimate, residual, sigma, doubt = planes(np.random.default_rng(0), (24, 40))
+    change = correction(estimate * 10**contrast, residual * 10**noise, sigma * 10**noise, doubt)
     assert change.abs().max() < 4 * 10**noise
 
 
 @pytest.mark.parametrize("correction", [patches.correction, patches.in_torch])
 @pytest.mark.parametrize("contrast", [0, 1])
 def test_where_nothing_was_removed_nothing_changes(rng, correction, contrast):
-    estimate, residual, sigma = planes(rng, (24, 40))
-    assert not correction(contrast * estimate, 0 * residual, sigma).any()
+    estimate, residual, sigma, doubt = planes(rng, (24, 40))
+    assert not correction(contrast * estimate, 0 * residual, sigma, doubt).any()
 
 
 @pytest.mark.parametrize("contrast", [0, 1])
@@ -79,7 +81,8 @@ def test_gradients_are_finite(rng, contrast):
 
 
 def test_correlated_noise_is_left_alone(rng):
-    estimate, residual, sigma = planes(rng, (24, 40))
-    correlation = torch.tensor([[[0, 0]], [[0, 0.4]]])
-    white, coloured = patches.polish(estimate, estimate + residual, sigma, correlation) - estimate
+    estimate, residual, *_ = planes(rng, (24, 40))
+    one, correlation = torch.ones_like(estimate), torch.tensor([[[0, 0]], [[0, 0.4]]])
+    polished = patches.polish(estimate, estimate + residual, one, one, correlation)
+    white, coloured = polished - estimate
     assert white.any() and not coloured.any()

@@ -6,6 +6,7 @@ import pytest
 from pydenoise import NoiseModel, add_noise, denoise, estimate_noise
 from pydenoise.networks import patches
 from pydenoise.noise.synthesis import blur
+from pydenoise.training import scenes
 from tests.images import noisy_pattern, pattern, photograph, rms
 
 
@@ -35,13 +36,26 @@ def test_best_is_better():
     assert rms(denoise(noisy, quality="best"), pattern()) < rms(denoise(noisy), pattern())
 
 
-@pytest.mark.parametrize("sigma", [None, 25])
-def test_best_gains_from_a_pattern_that_repeats(monkeypatch, rng, sigma):
-    clean = np.tile(blur(rng.normal(128, 150, (9, 11)), 1), (14, 12))
-    noisy = add_noise(clean, 25, seed=0)
-    error = rms(denoise(noisy, quality="best", sigma=sigma), clean)
+def error_over_that_without_patches(monkeypatch, clean, sigma):
+    noisy = add_noise(clean, sigma, seed=0)
+    error = rms(denoise(noisy, quality="best"), clean)
     monkeypatch.setattr(patches, "polish", lambda estimate, *_: estimate)
-    assert error < 0.85 * rms(denoise(noisy, quality="best", sigma=sigma), clean)
+    return error / rms(denoise(noisy, quality="best"), clean)
+
+
+def test_best_gains_from_a_pattern_that_repeats(monkeypatch, rng):
+    clean = np.tile(blur(rng.normal(128, 150, (9, 11)), 1), (14, 12))
+    assert error_over_that_without_patches(monkeypatch, clean, 25) < 0.85
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_similar_patches_add_no_noise_to_stars(monkeypatch, seed):
+    sky = scenes.stars(128, np.random.default_rng(seed), 100)[0]
+    assert error_over_that_without_patches(monkeypatch, sky, 0.02) < 1.02
+
+
+def test_a_thin_image_does_not_repeat_in_its_padding(monkeypatch):
+    assert error_over_that_without_patches(monkeypatch, pattern(3, 200), 20) <= 1
 
 
 def test_progress(capsys):

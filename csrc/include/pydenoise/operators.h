@@ -155,7 +155,8 @@ class CpuOperators : public Operators<T> {
 
   // As pydenoise/networks/patches.py defines it. Sides are multiples of 8, from 24.
   virtual Index filter_patches(Shape, const float* estimate, const float* residual,
-                               const float* sigma, float* correction, void* scratch) const = 0;
+                               const float* sigma, const float* doubt, float* correction,
+                               void* scratch) const = 0;
 
   // One upward pass, then sweeps until no mean moves by more than `tolerance`.
   virtual Index mean_field(Index samples, const T* visible, const BoltzmannLayer<T>* layers,
