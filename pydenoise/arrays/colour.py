@@ -7,28 +7,43 @@ from torch import Tensor
 from pydenoise.arrays.units import Units
 
 _LEAST_CORRELATION = 0.3
+_CHANCE = 5  # standard deviations
 _MOST_NOISE_RATIO = 4
 
 
 def related(pixels: Tensor) -> Tensor:
-    """Whether each frame's three channels (B, 3, H, W) share their detail and their units: (B)."""
+    """Whether each frame's three channels (B, 3, H, W) share their units, and detail or grain: (B).
+
+    A camera's grain is shared even where saturated colours make its channels' detail disagree.
+    """
     if min(pixels.shape[2:]) < 16:
         return torch.zeros(len(pixels), dtype=torch.bool, device=pixels.device)
     planes = pixels.detach().flatten(0, 1)[:, None]
     units = Units.of(planes)
     values = units.inward(planes).view_as(pixels).clamp(-30, 30)  # a hot pixel outweighs no cell
-    lines = values[:, :, :: max(values.shape[2] // 32, 1)]
-    noise = lines.diff().abs().nanmean((2, 3)) * units.scale.view(-1, 3)
-    cells = F.avg_pool2d(values, 4)
-    detail = torch.cat(
-        [(cells[:, :, 2:] - cells[:, :, :-2]).flatten(2), cells.diff().flatten(2)], 2
-    )
-    detail = detail.nan_to_num_()
-    bound = 3 * detail.abs().mean(2, keepdim=True)
-    detail = detail.clamp(-bound, bound)
-    detail = F.normalize(detail - detail.mean(2, keepdim=True), dim=2)
-    pairs = (detail * detail.roll(1, 1)).sum(2).abs()
-    chance = 5 / detail.shape[2] ** 0.5
-    linked = pairs.median(1).values > max(_LEAST_CORRELATION, chance)  # two pairs join all three
-    grey = (cells[:, 1:] - cells[:, :1]).abs().nan_to_num_().amax((1, 2, 3)) == 0  # saved as RGB
+    steps = values[:, :, :: max(values.shape[2] // 32, 1)].diff().flatten(2)
+    noise = steps.abs().nanmean(2) * units.scale.view(-1, 3)
+    grain = steps.sign().nan_to_num_()
+    # A cell's two halves have the same detail, but neither the same noise nor the same hot pixels.
+    halves = F.avg_pool2d(values, (2, 4))
+    upper, lower = _detail(halves[:, :, :-1:2]), _detail(halves[:, :, 1::2])
+    linked = _correlate(upper, lower) | _correlate(grain, grain)
+    grey = (halves[:, 1:] - halves[:, :1]).abs().nan_to_num_().amax((1, 2, 3)) == 0  # saved as RGB
     return linked & ~grey & (noise.amax(1) < _MOST_NOISE_RATIO * noise.amin(1))
+
+
+def _detail(cells: Tensor) -> Tensor:
+    down, across = cells[:, :, 2:] - cells[:, :, :-2], cells.diff()
+    detail = torch.cat([down.flatten(2), across.flatten(2)], 2).nan_to_num_()
+    bound = 3 * detail.abs().mean(2, keepdim=True)
+    return detail.clamp(-bound, bound)
+
+
+def _correlate(first: Tensor, second: Tensor) -> Tensor:
+    """Whether the channels correlate, in what two measurements (B, 3, N) have in common."""
+    first, second = (F.normalize(x - x.mean(2, keepdim=True), dim=2) for x in (first, second))
+    own = (first * second).sum(2).abs()
+    pairs = (first * second.roll(1, 1) + second * first.roll(1, 1)).sum(2).abs() / 2
+    least = _LEAST_CORRELATION * (own * own.roll(1, 1)).sqrt()
+    chance = _CHANCE / first.shape[2] ** 0.5
+    return (pairs > least.clamp_min(chance)).sum(1) >= 2  # two pairs join all three

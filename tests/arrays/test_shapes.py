@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pydenoise import denoise
+from pydenoise import add_noise, denoise, estimate_noise
 from tests.arrays.test_dtypes import METHODS, each_method
 from tests.images import noisy_pattern, pattern, photograph, rms
 
@@ -50,9 +50,10 @@ def test_the_automatic_channel_axis(rng, shape, axis):
     np.testing.assert_array_equal(denoise(image), denoise(image, channel_axis=axis))
 
 
-def test_unrelated_channels_stay_apart(rng):
+@pytest.mark.parametrize("shared", [{}, {"hot_pixels": 0.01}, {"salt_pepper": 0.05}])
+def test_unrelated_channels_stay_apart(shared):
     stains = np.stack([photograph(name)[:160, :160] for name in ("camera", "brick", "moon")], -1)
-    noisy = stains + rng.normal(0, 20, stains.shape)
+    noisy = add_noise(stains, 20, whole_pixels=True, limits=(0, 255), seed=0, **shared)
     alone = np.stack([denoise(noisy[..., c]) for c in range(3)], -1)
     np.testing.assert_allclose(denoise(noisy), alone, atol=0.01)
 
@@ -61,6 +62,17 @@ def test_colour_gains_from_its_channels(rng):
     clean = photograph("astronaut")[100:260, 150:310]
     noisy = clean + rng.normal(0, 25, clean.shape)
     assert rms(denoise(noisy), clean) < 0.93 * rms(denoise(noisy, rgb=False), clean)
+
+
+@pytest.mark.parametrize("noise", [{"sigma": 60}, {"sigma": 10, "impulses": 0.3}])
+def test_heavy_noise_does_not_hide_colour(noise):
+    noisy = add_noise(photograph("rocket"), limits=(0, 255), seed=0, **noise)
+    assert estimate_noise(noisy).joint
+
+
+def test_saturated_stripes_from_a_camera_are_colour(rng):
+    stripes = rng.uniform(30, 220, (1, 40, 3)).repeat(128, 0).repeat(12, 1)
+    assert estimate_noise(add_noise(stripes, 6, channel_correlation=0.6, seed=0)).joint
 
 
 def test_grey_saved_as_rgb_gives_the_grey_result():
