@@ -42,6 +42,7 @@ class Elsewhere(NamedTuple):
     quietest: float  # its lowest noise, over the crop's
     least_texture: float
     dimming: float = 1  # how much a dark background narrows the mixture's first component
+    calming: float = 1  # how much its smooth parts lower a fit that the crop's texture inflates
 
 
 class Batch(NamedTuple):
@@ -49,7 +50,7 @@ class Batch(NamedTuple):
     clean: Tensor
     ignored: Tensor  # constant areas, which `noisy` has filled in as `denoise` would
     sigma: Tensor  # (B, 1, 1, 1), for Gaussian noise only
-    elsewhere: Tensor  # (B, 3): an `Elsewhere` for each crop
+    elsewhere: Tensor  # (B, 4): an `Elsewhere` for each crop
 
     def to(self, device: str) -> "Batch":
         return Batch(*(tensor.to(device) for tensor in self))
@@ -87,6 +88,7 @@ class Pairs:
         is_even = elsewhere.quietest > 0.85 and recipe.variation == 1
         if self.blind and is_even and rng.random() < 0.3 and not np.isin(clean, (0, 1)).all():
             clean = _with_grass(clean, recipe, rng, everywhere=elsewhere.least_texture < 1)
+            elsewhere = elsewhere._replace(calming=_calming(rng) if _is_gaussian(recipe) else 1)
         noisy = corrupt(clean, recipe, rng)
         if recipe.rician:
             clean = _rician_mean(clean, float(np.max(recipe.sigma)))
@@ -123,7 +125,7 @@ class Pairs:
         """Little or no noise on rough texture. Half of these images have no smooth part at all."""
         clean, recipe = self.crops.rough(side, rng), faint_recipe(rng)
         least_texture = log_uniform(rng, *((3, 25) if rng.random() < 0.5 else (0.15, 2.5)))
-        elsewhere = Elsewhere(1, least_texture / 255)
+        elsewhere = Elsewhere(1, least_texture / 255, calming=_calming(rng))
         return corrupt(clean, recipe, rng), clean, np.zeros((1, 1, 1)), elsewhere
 
     def _camera_pair(self, side: int, rng: Generator) -> _Pair:
@@ -171,6 +173,15 @@ def _elsewhere(recipe: Recipe, rng: Generator) -> Elsewhere:
 
 def _dimming(rng: Generator) -> float:
     return log_uniform(rng, 1, 3) if rng.random() < 0.65 else 1
+
+
+def _calming(rng: Generator) -> float:
+    return log_uniform(rng, 1.5, 30) if rng.random() < 0.5 else 1
+
+
+def _is_gaussian(recipe: Recipe) -> bool:
+    others = recipe.gain, recipe.impulses, recipe.salt_pepper, recipe.hot_pixels, recipe.zingers
+    return np.size(recipe.sigma) == 1 and not any(others)
 
 
 def _with_grass(clean: Floats, recipe: Recipe, rng: Generator, everywhere: bool) -> Floats:

@@ -31,12 +31,15 @@ def _draft_and_fit(network: Cascade, batch: Batch) -> tuple[Draft, NoiseFit]:
     marks = torch.cat([limits, _floor(batch, limits).expand(-1, network.channels, 1)], 2)
     draft = network.draft(noisy, marks)
     sample = network.sample(draft, noisy.masked_fill(batch.ignored, torch.nan))
-    return draft, _dimmed(fit_noise(sample, marks, 2), batch.elsewhere[:, 2, None, None])
+    return draft, _of_whole_image(fit_noise(sample, marks, 2), batch)
 
 
-def _dimmed(fit: NoiseFit, dimming: Tensor) -> NoiseFit:
-    """The fit of a whole image whose background is dark. Rare photons fit as a mixture."""
-    narrow, wide = fit.variances.split(1, 2)
+def _of_whole_image(fit: NoiseFit, batch: Batch) -> NoiseFit:
+    """Rare photons in a dark background fit as a mixture, and smooth parts show the true σ."""
+    dimming, calming = batch.elsewhere[:, 2:, None, None].unbind(1)
+    noise = (batch.noisy - batch.clean).square().mean((2, 3))[..., None]
+    power = (fit.ratios * fit.variances).sum(2, keepdim=True)
+    narrow, wide = (fit.variances * (noise / power).clamp(calming**-2).clamp_max(1)).split(1, 2)
     odds = torch.cat([fit.ratios[..., :1] * dimming, fit.ratios[..., 1:]], 2)
     return fit._replace(
         ratios=odds / odds.sum(2, keepdim=True),
@@ -86,7 +89,7 @@ def _floor(batch: Batch, limits: Tensor) -> Tensor:
         noise_floor(fused.local_scale(x, fused.median(x)), observed, limits)
         for x in (batch.noisy, batch.noisy - batch.clean)
     )
-    quietest, smoothest, _ = batch.elsewhere[:, None, :, None].unbind(2)
+    quietest, smoothest = batch.elsewhere[:, None, :2, None].unbind(2)
     return torch.minimum(own, torch.hypot(noise * quietest, smoothest))
 
 
