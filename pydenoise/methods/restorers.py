@@ -13,7 +13,7 @@ from pydenoise.arrays.units import Units
 from pydenoise.methods.options import Options
 from pydenoise.networks import features, patches, unet, weights
 from pydenoise.networks.cascade import Cascade, Draft
-from pydenoise.networks.views import OPPOSITE, ROUNDS
+from pydenoise.networks.views import OPPOSITE, ROUNDS, UPRIGHT, Round
 from pydenoise.noise import conversion, guards
 from pydenoise.noise.fit import NoiseFit, fit_noise
 from pydenoise.noise.measure import measure
@@ -24,8 +24,10 @@ Inside = tuple[slice, slice]
 
 def halo(network: weights.Network, quality: str) -> int:
     """The farthest from a pixel that the image can change its result."""
-    later = network.reach(ROUNDS[quality]) if isinstance(network, Cascade) else 0
-    return gaps.REACH + features.REACH + guards.REACH + network.sizes[0].reach + later
+    stages = network.sizes[0].reach
+    if isinstance(network, Cascade):
+        stages = network.reach([Round("pilot", [UPRIGHT]), *ROUNDS[quality]])
+    return gaps.REACH + features.REACH + guards.REACH + stages
 
 
 class Restorer(ABC):

@@ -17,6 +17,7 @@ from pydenoise.ops import native
 # Elements at a time. A CPU is fastest while a batch stays in its cache.
 BATCH = {"cpu": 1 << 19, "cuda": 1 << 24}
 TILE = {"cpu": 4_200_000, "cuda": 1 << 25}
+_MEMORY = {("fast", 1): 1, ("fast", 3): 3, ("best", 1): 1.9, ("best", 3): 3}  # elements a pixel
 
 Survey = Callable[[Stack, Window], Tensor]
 Results = Iterator[tuple[Window, Tensor | None]]
@@ -42,7 +43,7 @@ def denoise_stack(
     pixels = layout.height * layout.width
     waste = max(LEAST_SIDE / max(layout.height, 1), 1) * max(LEAST_SIDE / max(layout.width, 1), 1)
     budget = BATCH[kind] / waste if pixels <= WHOLE_PIXELS else 0
-    room = int(TILE[kind] / waste / max(groups) / (1 if options.quality == "fast" else 1.9))
+    room = int(TILE[kind] / waste / _MEMORY[options.quality, max(groups)])
     for batch in layout.batches(int(budget), split_channels=groups == (1,)):
         if options.changes_nothing:
             results: Results = ((tile.core, None) for tile in tiles(batch, room, STRIDE, STRIDE))
