@@ -17,7 +17,7 @@ from pydenoise.ops import native
 # Elements at a time. A CPU is fastest while a batch stays in its cache.
 BATCH = {"cpu": 1 << 19, "cuda": 1 << 24}
 TILE = {"cpu": 4_200_000, "cuda": 1 << 25}
-_MEMORY = {("fast", 1): 1, ("fast", 3): 3, ("best", 1): 1.9, ("best", 3): 3}  # elements a pixel
+_MEMORY = {("fast", 1): 1, ("fast", 3): 3, ("best", 1): 2.2, ("best", 3): 4.6}  # elements a pixel
 
 Survey = Callable[[Stack, Window], Tensor]
 Results = Iterator[tuple[Window, Tensor | None]]
