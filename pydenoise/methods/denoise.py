@@ -49,7 +49,7 @@ def denoise(
         "auto" takes the last axis if it is at most 4 long, else axis −3 if that is. Of the other
         axes, the last two are rows and columns, and the rest are frames, each with its own noise.
     rgb
-        Denoise three channels together where they share their detail.
+        Denoise three channels together where they share their detail or a camera's grain.
     quality
         "best" adds a larger network and a filter over similar patches, at six times the cost.
     model

@@ -23,7 +23,7 @@ Inside = tuple[slice, slice]
 
 
 def halo(network: weights.Network, quality: str) -> int:
-    """The farthest from a pixel that the image can change its result."""
+    """The farthest from a pixel that the image can change its result beyond rounding."""
     stages = network.sizes[0].reach
     if isinstance(network, Cascade):
         stages = network.reach([Round("pilot", [UPRIGHT]), *ROUNDS[quality]])

@@ -33,8 +33,6 @@ _SKY_SHARE = 0.03
 _HALFTONE_SHARE = 0.008
 _BILEVEL_SHARES = {1: 0.025, 3: 0.005}
 
-_Pair = tuple[Floats, Floats, Floats, "Elsewhere"]
-
 
 class Elsewhere(NamedTuple):
     """The rest of the image, which sways the noise model that the networks are given."""
@@ -43,6 +41,9 @@ class Elsewhere(NamedTuple):
     least_texture: float
     dimming: float = 1  # how much a dark background narrows the mixture's first component
     calming: float = 1  # how much its smooth parts lower a fit that the crop's texture inflates
+
+
+_Pair = tuple[Floats, Floats, Floats, Elsewhere]
 
 
 class Batch(NamedTuple):
