@@ -144,9 +144,9 @@ class Network {
       const float* bias = own ? frame_bias_ + pane / bands_ * layer.outputs : layer.bias;
       if (layer.kind == Layer::kConvolve) borrow_margins(source, block);
       if (layer.kind == Layer::kRead) {
-        read(layer, target, block);
+        shuffle(input_, layer.inputs, target, block);
       } else if (layer.kind == Layer::kWrite) {
-        write(layer, target, block);
+        shuffle(output_, layer.outputs, target, block);
       } else if (layer.products == Layer::kBfloat16) {
         on_matrix_unit(l, bias, source, target, block, scratch);
       } else if (layer.kind == Layer::kConvolve) {
@@ -176,36 +176,42 @@ class Network {
     }
   }
 
-  // Calls move(place in the planes, place in the ring) for each pair of pixels that a 2x2 pixel
-  // shuffle keeps together.
-  template <class Float, class Move>
-  PD_INLINE void shuffle(Float* image, Index planes, const Ring& ring, Block block,
-                         Move move) const {
+  // Two rows of two pairs of floats become two columns.
+  PD_INLINE static void transpose(const float* from, Index from_stride, float* to,
+                                  Index to_stride) {
+    typedef double Pairs __attribute__((vector_size(16), aligned(sizeof(float)), may_alias));
+    const Pairs first = *reinterpret_cast<const Pairs*>(from);
+    const Pairs second = *reinterpret_cast<const Pairs*>(from + from_stride);
+    *reinterpret_cast<Pairs*>(to) = Pairs{first[0], second[0]};
+    *reinterpret_cast<Pairs*>(to + to_stride) = Pairs{first[1], second[1]};
+  }
+
+  // A 2x2 pixel shuffle between planes and a ring: from the planes, if they are const.
+  template <class Float>
+  void shuffle(Float* image, Index planes, const Ring& ring, Block block) const {
+    constexpr Index kPlanes = 4;  // at once: they share the ring's cache lines
     const Index channels = ring.channels, frame = block.plane / bands_, width = frames_.width;
+    const Index pixels = frames_.pixels();
+    image += frame * planes * pixels + block.plane % bands_ * 2 * ring.span;
     for (Index y = block.top; y < block.bottom; ++y) {
       float* row = ring.at(block.plane, y);
-      for (Index plane = 0; plane < planes; ++plane) {
-        const Index line = (frame * planes + plane) * frames_.height + 2 * y;
-        Float* from = image + line * width + block.plane % bands_ * 2 * ring.span;
-        for (Index x = 0; x < block.right; ++x) {
-          if (std::is_const_v<Float> && x % 8 == 0) {
-            for (Index dy : {2, 3}) __builtin_prefetch(from + dy * width + 2 * x, 0, 2);
+      for (Index first = 0; first < planes; first += kPlanes) {
+        for (Index left = 0; left < block.right; left += 8) {
+          for (Index plane = first; plane < least(first + kPlanes, planes); ++plane) {
+            Float* line = image + plane * pixels + 2 * y * width;
+            for (Index dy : {2, 3}) __builtin_prefetch(line + dy * width + 2 * left, 0, 2);
+            for (Index x = left; x < least(left + 8, block.right); x += 2) {
+              float* pixel = row + x * channels + 4 * plane;
+              if constexpr (std::is_const_v<Float>) {
+                transpose(line + 2 * x, width, pixel, channels);
+              } else {
+                transpose(pixel, channels, line + 2 * x, width);
+              }
+            }
           }
-          move(from + 2 * x, row + x * channels + 4 * plane);
-          move(from + width + 2 * x, row + x * channels + 4 * plane + 2);
         }
       }
     }
-  }
-
-  void read(const Layer& layer, const Ring& ring, Block block) const {
-    shuffle(input_, layer.inputs, ring, block,
-            [](const float* from, float* to) { std::memcpy(to, from, 2 * sizeof(float)); });
-  }
-
-  void write(const Layer& layer, const Ring& ring, Block block) const {
-    shuffle(output_, layer.outputs, ring, block,
-            [](float* to, const float* from) { std::memcpy(to, from, 2 * sizeof(float)); });
   }
 
   void convolve(Winograd& winograd, const float* bias, const Ring& source, const Ring& target,

@@ -51,6 +51,8 @@ class Winograd {
       if (inputs == 20 && outputs == 16) return convolve<T, 20, 16>();
       if (inputs == 32 && outputs == 16) return convolve<T, 32, 16>();
       if (inputs == 32 && outputs == 48) return convolve<T, 32, 48>();
+      if (inputs == 52 && outputs == 32) return convolve<T, 52, 32>();
+      if (inputs == 80 && outputs == 32) return convolve<T, 80, 32>();
       if (inputs == 96 && outputs == 96) return convolve<T, 96, 96>();
     }
     convolve<T, 0, 0>();

@@ -153,18 +153,18 @@ void pilot_planes(const Device& device, Shape shape, Index channels, const T* im
 template <class T>
 void pilot_result(const Device& device, Shape shape, Index channels, const T* image,
                   const T* median, const T* scale, const T* answer, T* estimate, T* doubt) {
-  device.each<T>(
-      shape, PD_LAMBDA(At<T> frame) {
-        const Vec<T> unit = frame.get(scale);
-        for (Index c = 0; c < channels; ++c) {
+  for (Index c = 0; c < channels; ++c) {
+    device.each<T>(
+        shape, PD_LAMBDA(At<T> frame) {
+          const Vec<T> unit = frame.get(scale);
           const Channel<T> at(frame, c, channels, 3 * channels);
           const Vec<T> keep = at.kind(0).get(answer);
           const Vec<T> correction = unit * at.kind(1).get(answer);
           const Vec<T> error = unit * exponential<T>(clamp(at.kind(2).get(answer) - 1, T(8)));
           at.put(estimate, gate<T>(at.get(median), at.get(image), keep, unit) + correction);
           at.put(doubt, error);
-        }
-      });
+        });
+  }
 }
 
 template <class T, int K>
@@ -219,17 +219,17 @@ template <class T>
 void refiner_result(const Device& device, Shape shape, Index channels, const T* image,
                     const T* median, const T* estimate, const T* units, const T* answer,
                     T* result) {
-  device.each<T>(
-      shape, PD_LAMBDA(At<T> frame) {
-        for (Index c = 0; c < channels; ++c) {
+  for (Index c = 0; c < channels; ++c) {
+    device.each<T>(
+        shape, PD_LAMBDA(At<T> frame) {
           const Channel<T> at(frame, c, channels, 3 * channels);
           const Vec<T> unit = frame.get(units), keep = at.kind(0).get(answer) - T(kKeepBias);
           const Vec<T> correction = unit * at.kind(1).get(answer);
           const Vec<T> drop = at.kind(2).get(answer) - T(kDropBias);
           const Vec<T> fallback = gate<T>(at.get(estimate), at.get(median), drop, unit);
           at.put(result, gate<T>(fallback, at.get(image), keep, unit) + correction);
-        }
-      });
+        });
+  }
 }
 
 }  // namespace pydenoise::PD_TARGET

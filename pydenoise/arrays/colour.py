@@ -19,21 +19,26 @@ def related(pixels: Tensor) -> Tensor:
     if min(pixels.shape[2:]) < 16:
         return torch.zeros(len(pixels), dtype=torch.bool, device=pixels.device)
     planes = pixels.detach().flatten(0, 1)[:, None]
-    units = Units.of(planes)
-    values = units.inward(planes).view_as(pixels).clamp(-30, 30)  # a hot pixel outweighs no cell
-    steps = values[:, :, :: max(values.shape[2] // 32, 1)].diff().flatten(2)
+    rows = planes[:, :, :: max(planes.shape[2] // 32, 1)]
+    units = Units.of(rows)
+
+    def bounded(x: Tensor) -> Tensor:  # so that a hot pixel outweighs no cell
+        return units.inward(x).clamp_(-8, 8).view(-1, 3, *x.shape[2:])
+
+    steps = bounded(rows).diff().flatten(2)
     noise = steps.abs().nanmean(2) * units.scale.view(-1, 3)
     grain = steps.sign().nan_to_num_()
     # A cell's two halves have the same detail, but neither the same noise nor the same hot pixels.
-    halves = F.avg_pool2d(values, (2, 4))
-    upper, lower = _detail(halves[:, :, :-1:2]), _detail(halves[:, :, 1::2])
-    linked = _correlate(upper, lower) | _correlate(grain, grain)
+    columns = bounded(planes.unfold(2, 4, 4).mean(-1))
+    halves = columns[..., :-1:2] + columns[..., 1::2]
+    left, right = _detail(halves[..., :-1:2]), _detail(halves[..., 1::2])
+    linked = _correlate(left, right) | _correlate(grain, grain)
     grey = (halves[:, 1:] - halves[:, :1]).abs().nan_to_num_().amax((1, 2, 3)) == 0  # saved as RGB
     return linked & ~grey & (noise.amax(1) < _MOST_NOISE_RATIO * noise.amin(1))
 
 
 def _detail(cells: Tensor) -> Tensor:
-    down, across = cells[:, :, 2:] - cells[:, :, :-2], cells.diff()
+    down, across = cells.diff(dim=2), cells[..., 2:] - cells[..., :-2]
     detail = torch.cat([down.flatten(2), across.flatten(2)], 2).nan_to_num_()
     bound = 3 * detail.abs().mean(2, keepdim=True)
     return detail.clamp(-bound, bound)

@@ -50,7 +50,9 @@ def test_the_automatic_channel_axis(rng, shape, axis):
     np.testing.assert_array_equal(denoise(image), denoise(image, channel_axis=axis))
 
 
-@pytest.mark.parametrize("shared", [{}, {"hot_pixels": 0.01}, {"salt_pepper": 0.05}])
+@pytest.mark.parametrize(
+    "shared", [{}, {"hot_pixels": 0.01}, {"zingers": 0.003}, {"salt_pepper": 0.05}]
+)
 def test_unrelated_channels_stay_apart(shared):
     stains = np.stack([photograph(name)[:160, :160] for name in ("camera", "brick", "moon")], -1)
     noisy = add_noise(stains, 20, whole_pixels=True, limits=(0, 255), seed=0, **shared)
