@@ -163,7 +163,8 @@ def _refiner(dtype: torch.dtype) -> Row:
 
     layers = [layer for layer in refiner.modules() if hasattr(layer, "kernel_size")]
     hooks = [layer.register_forward_hook(count) for layer in layers]
-    refiner(planes.clone().requires_grad_())
+    summary = torch.zeros(1, refiner.condition.in_features, dtype=torch.float64)
+    refiner(planes.clone().requires_grad_(), summary)
     for hook in hooks:
         hook.remove()
     image, kernel = (
@@ -171,7 +172,7 @@ def _refiner(dtype: torch.dtype) -> Row:
         for shape in [(1, 256, 128, 128), (256, 256, 3, 3)]
     )
     wide = partial(torch.conv2d, image, kernel, padding=1)
-    time, product = milliseconds(partial(refiner, planes), wide)
+    time, product = milliseconds(partial(refiner, planes, summary), wide)
     peak = 128**2 * kernel.numel() / product
     return {
         "kernel": f"the refiner's {dtype.itemsize * 8}-bit products, 512×512",

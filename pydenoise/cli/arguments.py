@@ -107,6 +107,7 @@ def _train(commands: Any) -> None:
         action="store_true",
         help="the prior that is told σ, in place of the blind network",
     )
+    add("--white", action="store_true", help="a blind network for strong white noise only")
     add(
         "--quality",
         choices=["fast", "best"],

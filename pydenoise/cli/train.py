@@ -12,9 +12,9 @@ from pydenoise.training.trainer import train
 def main(args: Namespace) -> None:
     methods.device(args.device)
     args.channels = 3 if args.colour else 1
-    if args.start is None and not args.from_scratch:
-        args.start = weights.shipped("gaussian" if args.gaussian else "blind", args.channels)
     plan = Plan(**{field.name: getattr(args, field.name) for field in fields(Plan)})
+    if plan.start is None and not args.from_scratch:
+        plan.start = weights.shipped(plan.shipped, plan.channels)
     if args.overwrite:
         plan.checkpoint.unlink(missing_ok=True)
     elif not plan.checkpoint.exists():

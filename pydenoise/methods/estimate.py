@@ -43,7 +43,9 @@ def estimate_noise(
             (group,), _ = choose_groups(groups, overview)
             blind = Blind(options, overview, channels, group, components)
             parts.append(
-                conversion.to_arrays(blind.measured(), blind.fit, blind.guards, blind.units)
+                conversion.to_arrays(
+                    blind.measured(), blind.fit, blind.guards, blind.is_white, blind.units
+                )
             )
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     joint = group == 3 if layout.channels == 3 else None

@@ -13,8 +13,8 @@ from pydenoise.arrays.units import Units
 from pydenoise.methods.options import Options
 from pydenoise.networks import features, patches, unet, weights
 from pydenoise.networks.cascade import Cascade, Draft
-from pydenoise.networks.views import OPPOSITE, ROUNDS, UPRIGHT, Round
-from pydenoise.noise import conversion, guards
+from pydenoise.networks.views import OPPOSITE, ROUNDS
+from pydenoise.noise import conversion, guards, white
 from pydenoise.noise.fit import NoiseFit, fit_noise
 from pydenoise.noise.measure import measure
 from pydenoise.ops import native
@@ -26,7 +26,7 @@ def halo(network: weights.Network, quality: str) -> int:
     """The farthest from a pixel that the image can change its result beyond rounding."""
     stages = network.sizes[0].reach
     if isinstance(network, Cascade):
-        stages = network.reach([Round("pilot", [UPRIGHT]), *ROUNDS[quality]])
+        stages = network.reach(["pilot", *(turn.stage for turn in ROUNDS[quality])])
     return gaps.REACH + features.REACH + guards.REACH + stages
 
 
@@ -92,19 +92,26 @@ class Blind(Restorer):
         self, options: Options, overview: Tensor, channels: slice, group: int, components: int = 2
     ) -> None:
         super().__init__(options, overview, channels, group)
-        self.cascade = cast(Cascade, self.network)
         self._kept: tuple[Scene, Draft] | None = None  # a small frame is its own overview
         if options.noise is None:
             self.fit, self.guards = self._fit_overview(components)
         else:
+            self._choose_cascade(conversion.are_white(options.noise, self.planes, overview.device))
             self.fit, self.guards = conversion.to_fit(options.noise, self.planes, self.units)
         self.guarded = native.maybe(self.guards.step + self.guards.allowance > 0)
         self.halo += guards.REACH * self.guarded
+
+    def _choose_cascade(self, is_white: Tensor) -> None:
+        self.is_white, self.cascade = is_white, cast(Cascade, self.network)
+        if self.options.model is None and native.maybe(is_white):
+            special = weights.shared(weights.shipped("white", self.group), "blind", is_white.device)
+            self.cascade = cast(Cascade, special).where(is_white, self.cascade)
 
     def _fit_overview(self, components: int) -> tuple[NoiseFit, guards.Guards]:
         limits = self.units.inward(self.units.limits)[:, :, 0]
         scene = self._scene(self.overview)
         observed = scene.masked(scene.filled)
+        self._choose_cascade(white.frames(observed, limits))
         draft = self.cascade.draft(unet.pad(scene.filled), limits, observed)
         self._kept = scene, draft
         sample = self.cascade.sample(draft, observed)
@@ -136,8 +143,8 @@ class Blind(Restorer):
         if min(scene.filled.shape[2:]) < patches.LEAST_SIDE:
             rounds = [turn for turn in rounds if turn.stage != "patches"]
         for done, turn in enumerate(rounds):
-            reach = self.cascade.reach(rounds[done:]) + guards.REACH * self.guarded
-            draft, part = draft.around(part, reach)
+            reach = self.cascade.reach(stage for stage, _ in rounds[done:])
+            draft, part = draft.around(part, reach + guards.REACH * self.guarded)
             clean = self.cascade.play(draft, self.fit, turn)
             if done + 1 < len(rounds):
                 draft = draft.mended(clean, rounds[done + 1].stage)

@@ -1,6 +1,7 @@
 """The blind denoiser: a pilot CNN, an EM fit of its residual, a refiner CNN and a finisher CNN."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import copy
 from types import ModuleType
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pydenoise.networks import features, fused, patches
+from pydenoise.networks.either import Either
 from pydenoise.networks.unet import STRIDE, Size, UNet
 from pydenoise.networks.views import UPRIGHT, Round, View
 from pydenoise.noise.fit import NoiseFit, Sample, typical_sigma
@@ -69,9 +71,9 @@ class _Informed(UNet):
         super().__init__(planes, 3 * channels, size, exact=False)
         self.condition = nn.Linear(5 * channels, size.widths[0], bias=False)
 
-    def answer(self, planes: Tensor, fit: NoiseFit) -> Tensor:
-        bias = _summary(fit) @ self.condition.weight.double().T
-        return self(planes, bias.to(planes.dtype))
+    def forward(self, planes: Tensor, summary: Tensor) -> Tensor:  # type: ignore[override]
+        bias = summary @ self.condition.weight.double().T
+        return super().forward(planes, bias.to(planes.dtype))
 
 
 class Cascade(nn.Module):
@@ -90,6 +92,19 @@ class Cascade(nn.Module):
             * (5**0.5 - 1)
         ) % 1
         self.register_buffer("dice", torch.special.ndtri(uniform).float(), persistent=False)
+
+    def where(self, chosen: Tensor, other: "Cascade") -> "Cascade":
+        """This cascade for the `chosen` frames (B) of a batch, and the other for the rest."""
+        if not native.maybe(chosen):
+            return other
+        if not native.maybe(~chosen):
+            return self
+        mixed = copy(self)
+        mixed._modules = {
+            name: Either(chosen, stage, other.get_submodule(name))
+            for name, stage in self.named_children()
+        }
+        return mixed
 
     def draft(self, image: Tensor, marks: Tensor, observed: Tensor | None = None) -> Draft:
         """Given `observed` (see `sample`), `marks` holds the limits, and the floor is found."""
@@ -129,7 +144,7 @@ class Cascade(nn.Module):
     def refine(self, draft: Draft, fit: NoiseFit) -> Tensor:
         image, centre, _, estimate, doubt, _ = draft
         planes, unit = _passes(estimate).refiner_planes(image, estimate, doubt, fit)
-        answer = self.refiner.answer(planes, fit)
+        answer = self.refiner(planes, _summary(fit))
         del planes
         return _passes(answer).refiner_result(image, centre, estimate, unit, answer)
 
@@ -138,20 +153,23 @@ class Cascade(nn.Module):
         image, _, _, estimate, doubt, _ = draft
         evened, sigma = features.synthesis(image, estimate, doubt, fit)
         planes = _passes(evened).finisher_planes(image, estimate, doubt, fit, evened, sigma)
-        answer = self.finisher.answer(planes, fit)
+        answer = self.finisher(planes, _summary(fit))
         del planes
         return features.finisher_result(image, estimate, evened, sigma, answer)
 
     def polish(self, draft: Draft, fit: NoiseFit) -> Tensor:
         image, _, _, estimate, doubt, _ = draft
+        share = patches.trust(fit.correlation)
+        if not native.maybe(share > 0):
+            return estimate
         evened, sigma = features.synthesis(image, estimate, doubt, fit)
-        return patches.polish(estimate, evened, sigma, doubt, fit.correlation)
+        return estimate.addcmul(patches.polish(estimate, evened, sigma, doubt), share)
 
-    def reach(self, rounds: list[Round]) -> int:
-        """How far these rounds can see, to float32's precision."""
+    def reach(self, stages: Iterable[str]) -> int:
+        """How far these stages can see, one after another, to float32's precision."""
         each = [
             patches.REACH if stage == "patches" else getattr(self, stage).size.reach
-            for stage, _ in rounds
+            for stage in stages
         ]
         return min(sum(each), max(each) + _FADING)
 

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, is_lit, lowest_tenth, typical_sigma
+from pydenoise.noise.fit import LEAST_SIGMA, NoiseFit, is_lit, quantile, typical_sigma
 from pydenoise.ops import em
 
 REACH = 32  # how far a pixel of these planes can see: three medians, a blur and an interpolation
@@ -79,7 +79,7 @@ def noise_floor(scale: Tensor, observed: Tensor, limits: Tensor) -> Tensor:
     height, width = observed.shape[2:]
     lattice = np.s_[:, :1, : height : max(height // 32, 4), : width : max(width // 32, 4)]
     counted = torch.where(is_lit(observed[lattice], limits[:, :1]), scale[lattice], torch.nan)
-    return lowest_tenth(counted.detach()).nan_to_num(LEAST_SIGMA)
+    return quantile(counted.detach(), 0.1).nan_to_num(LEAST_SIGMA)
 
 
 def steps(image: Tensor, unit: Tensor) -> Tensor:

@@ -27,22 +27,19 @@ _TINY = 1e-30
 _AT_ONCE = 4096  # groups
 
 
-def polish(
-    estimate: Tensor, evened: Tensor, sigma: Tensor, doubt: Tensor, correlation: Tensor
-) -> Tensor:
-    """Filters the mean of the channels. `evened` is the image (B, C, H, W) with Gaussian noise.
-
-    The filter would take noise that is correlated (B, C, 2) for a pattern.
-    """
+def trust(correlation: Tensor) -> Tensor:
+    """How much of `polish` to take (B, 1, 1, 1): it sees patterns in correlated noise (B, C, 2)."""
     white = (_COLOURED - correlation.mean(1).amax(1)) / (_COLOURED - _WHITE)
-    if not native.maybe(white > 0):
-        return estimate
+    return white.clamp(0, 1)[:, None, None, None]
+
+
+def polish(estimate: Tensor, evened: Tensor, sigma: Tensor, doubt: Tensor) -> Tensor:
+    """What to add to every channel. `evened` is the image (B, C, H, W) with Gaussian noise."""
     grey, noisy = (x.mean(1, keepdim=True) for x in (estimate, evened))
     sigma = sigma / estimate.shape[1] ** 0.5
     cells = F.avg_pool2d((doubt / sigma).detach().log().mean(1, keepdim=True), _SIDE)
     typical = F.avg_pool2d(cells, 3, 1, 1, count_include_pad=False).clamp_max(5).exp()
-    change = correction(grey, noisy - grey, F.avg_pool2d(sigma, _SIDE), typical)
-    return estimate.addcmul(change, white.clamp(0, 1)[:, None, None, None])
+    return correction(grey, noisy - grey, F.avg_pool2d(sigma, _SIDE), typical)
 
 
 def correction(estimate: Tensor, residual: Tensor, sigma: Tensor, doubt: Tensor) -> Tensor:

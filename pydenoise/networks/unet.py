@@ -128,9 +128,7 @@ class UNet(nn.Module):
 
     def forward(self, planes: Tensor, bias: Tensor | None = None) -> Tensor:
         if not torch.jit.is_scripting():
-            # A graph that trains on a GPU changes the weights where `_packed_program` cannot see.
-            packs = planes.is_cpu or (_has_bfloat16(planes) and not self.training)
-            program = self._packed_program(planes) if packs and native.can_bypass_torch() else None
+            program = self.packed_for(planes)
             if program is not None:
                 frame_bias = None if bias is None else bias + cast(Tensor, self.head.bias)
                 return program(planes, frame_bias)
@@ -149,8 +147,12 @@ class UNet(nn.Module):
         fine = self.decode1(fine + self.up1(middle))
         return F.pixel_shuffle(self.tail(fine).to(planes.dtype), 2).contiguous()
 
-    def _packed_program(self, planes: Tensor) -> AnyProgram | None:
+    def packed_for(self, planes: Tensor) -> AnyProgram | None:
         """The packed network, unless torch has to run it. It is packed again when it changes."""
+        # A graph that trains on a GPU changes the weights unseen.
+        packs = planes.is_cpu or (_has_bfloat16(planes) and not self.training)
+        if not packs or not native.can_bypass_torch():
+            return None
         packed = _packed.get(self) or _Packed([*self.modules()][1:], None, None)
         weights = [
             w for layer in packed.layers for w in layer._parameters.values() if w is not None

@@ -1,6 +1,7 @@
 """Saving and loading networks, the shipped ones included."""
 
 import functools
+import itertools
 import os
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 from pydenoise import stored
 from pydenoise.networks.cascade import Cascade
 from pydenoise.networks.prior import Prior
-from pydenoise.networks.unet import Size
+from pydenoise.networks.unet import Size, UNet
 
 Network = Cascade | Prior
 _ROLES = {"blind": Cascade, "gaussian": Prior}
@@ -20,8 +21,9 @@ def role(network: Network) -> str:
     return "blind" if isinstance(network, Cascade) else "gaussian"
 
 
-def shipped(role: str, channels: int) -> Path:
-    return _SHIPPED / f"{role}-{'grey' if channels == 1 else 'colour'}.safetensors"
+def shipped(name: str, channels: int) -> Path:
+    """`name` is a role, or "white" for the blind networks that know white noise only."""
+    return _SHIPPED / f"{name}-{'grey' if channels == 1 else 'colour'}.safetensors"
 
 
 def save(network: Network, path: str | os.PathLike[str]) -> None:
@@ -52,11 +54,27 @@ def load(path: str | os.PathLike[str], role: str) -> Network:
 
 def shared(path: str | os.PathLike[str], role: str, device: torch.device) -> Network:
     """One copy of a file's network for each device, until the file changes."""
+    if device.type != "cpu" and Path(path).parent == _SHIPPED:
+        _prepare_shipped(role, device)
+    return _current(path, role, device)
+
+
+@functools.cache
+def _prepare_shipped(role: str, device: torch.device) -> None:
+    """A CUDA graph records every network that a frame might need, and can load none meanwhile."""
+    names = [role, "white"] if role == "blind" else [role]
+    for name, channels in itertools.product(names, (1, 3)):
+        for part in _current(shipped(name, channels), role, device).modules():
+            if isinstance(part, UNet):
+                part.packed_for(torch.empty(0, device=device))
+
+
+def _current(path: str | os.PathLike[str], role: str, device: torch.device) -> Network:
     status = os.stat(path)
     return _cached(os.path.abspath(path), role, (status.st_mtime_ns, status.st_ino), device)
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=64)
 @torch.inference_mode(False)
 def _cached(path: str, role: str, version: object, device: torch.device) -> Network:
     return place(load(path, role), device)

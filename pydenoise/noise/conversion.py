@@ -13,7 +13,7 @@ from pydenoise.noise.model import NoiseModel
 
 
 def to_arrays(
-    measured: NoiseFit, refiner_view: NoiseFit, guards: Guards, units: Units
+    measured: NoiseFit, refiner_view: NoiseFit, guards: Guards, white: Tensor, units: Units
 ) -> dict[str, Any]:
     """The fields of a NoiseModel, with a leading axis for every plane of the fits.
 
@@ -30,11 +30,17 @@ def to_arrays(
         "limits": units.limits[:, :, 0].double(),
         "floor": (seen.marks[..., 2:] * scale)[..., 0],
         **{name: (value.double() * scale)[..., 0] for name, value in guards._asdict().items()},
+        "white": white[:, None].expand(seen.level.shape[:2]),
         "ratio_bias": seen.ratios - true.ratios,
         "sigma_bias": (seen.variances / true.variances).sqrt(),
         "slope_bias": ((seen.slope - true.slope) / scale)[..., 0],
     }
     return {name: value.flatten(0, 1).numpy(force=True) for name, value in values.items()}
+
+
+def are_white(model: NoiseModel, planes: np.ndarray, device: torch.device) -> Tensor:
+    """Which frames (B) the white networks take. `planes` is as for `to_fit`."""
+    return torch.tensor(np.take(model.white, planes, mode="wrap").all(1), device=device)
 
 
 def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> tuple[NoiseFit, Guards]:

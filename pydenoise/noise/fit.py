@@ -61,10 +61,10 @@ def is_lit(image: Tensor, marks: Tensor) -> Tensor:
     return (image != marks[..., :1, None]) & ~image.isnan()
 
 
-def lowest_tenth(planes: Tensor) -> Tensor:
-    """The value (B, C, 1) that a tenth of each plane lies below. NaN is ignored."""
+def quantile(planes: Tensor, share: float) -> Tensor:
+    """The value (B, C, 1) that this share of each plane lies below. NaN is ignored."""
     ordered = planes.flatten(2).sort().values
-    return ordered.gather(2, (ordered == ordered).sum(2, keepdim=True) // 10)
+    return ordered.gather(2, (share * (ordered == ordered).sum(2, keepdim=True)).long())
 
 
 def check_components(components: int) -> None:

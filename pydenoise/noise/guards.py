@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pydenoise.noise.fit import NoiseFit, Sample, is_lit, lowest_tenth
+from pydenoise.noise.fit import NoiseFit, Sample, is_lit, quantile
 from pydenoise.noise.pages import is_page
 from pydenoise.ops import native
 
@@ -81,7 +81,7 @@ def _smoothest_rms(power: Tensor) -> Tensor:
     total, share = (
         F.avg_pool2d(x, 2 * _CELL, ceil_mode=True) for x in (power.nan_to_num(), counted)
     )
-    return lowest_tenth(torch.where(share > 0.5, total / share, torch.nan)).nan_to_num().sqrt()
+    return quantile(torch.where(share > 0.5, total / share, torch.nan), 0.1).nan_to_num().sqrt()
 
 
 def correct(noisy: Tensor, clean: Tensor, doubt: Tensor, factor: Tensor, guards: Guards) -> Tensor:

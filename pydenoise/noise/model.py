@@ -36,6 +36,8 @@ class NoiseModel:
         For a nearly clean image, the most noise that may be removed at any place; otherwise 0.
     ink
         For an image with no noise at all, how far off a speck must be to go; otherwise 0.
+    white
+        1 for strong, white, even noise, which has networks of its own; otherwise 0.
     joint
         Whether three channels are denoised together. None leaves that to the image.
     ratio_bias, sigma_bias, slope_bias
@@ -52,6 +54,7 @@ class NoiseModel:
     step: Any = 0.0
     allowance: Any = 0.0
     ink: Any = 0.0
+    white: Any = 0.0
     joint: bool | None = None
     ratio_bias: Any = 0.0
     sigma_bias: Any = 1.0
@@ -63,7 +66,7 @@ class NoiseModel:
             raise ValueError(f"sigmas must be (K) or (channels, K) with K from 1 to 8, not {shape}")
         each, pair = shape[:-1], (*shape[:-1], 2)
         shapes = dict.fromkeys(
-            ("level", "slope", "floor", "step", "allowance", "ink", "slope_bias"), each
+            ("level", "slope", "floor", "step", "allowance", "ink", "white", "slope_bias"), each
         )
         shapes |= {"correlation": pair, "limits": pair}
         for name in self._arrays():

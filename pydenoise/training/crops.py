@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from pydenoise.noise.synthesis import Floats, blur
+from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt
 from pydenoise.training import scenes
 from pydenoise.training.scenes import log_uniform
 
@@ -16,6 +16,7 @@ _SCENES = {
     scenes.dead_leaves: 0.07,
     scenes.flat_field: 0.11,
 }
+_FABRIC_SHARES = {1: 0.4, 3: 0.15}
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -48,7 +49,7 @@ class Crops:
             crop = _crop(self.scenes[rng.integers(len(self.scenes))], side, rng)
             crop = crop[rng.permutation(3)[: self.channels]]
         else:
-            crop = self._photo(side, rng)
+            crop = self.photo(side, rng)
         is_flat = crop[0, ::8, ::8].std() < 0.02  # where the noise beside an edge shows most
         if rng.random() < (0.4 if is_flat else 0.05):
             crop = crop + _glare(side, rng)[: self.channels]
@@ -87,17 +88,20 @@ class Crops:
         crops = [_crop(photo, side, rng) for _ in range(rng.integers(1, 4))]
         return _as_floats(max(crops, key=_contrast if rng.random() < 0.6 else _grain))
 
-    def _photo(self, side: int, rng: Generator) -> Floats:
-        crop = self._detailed_crop(side, rng)
+    def photo(self, side: int, rng: Generator) -> Floats:
+        """From a photograph, turned and altered."""
+        crop = np.rot90(self._detailed_crop(side, rng), int(rng.integers(4)), (1, 2))
         if self.channels == 1:
             crop = self._in_channels(crop) if rng.random() < 0.7 else crop[rng.integers(3), None]
         elif rng.random() < 0.04:  # unrelated channels, so that none learns to copy another
             crop = np.stack([crop[0], *(self._detailed_crop(side, rng)[1] for _ in range(2))])
         elif rng.random() < 0.2:
             crop = crop[rng.permutation(3)]
+        elif rng.random() < 0.5:  # most photographs are stored with colour at half resolution
+            crop = corrupt(crop, Recipe(jpeg=int(rng.integers(90, 100))), rng)
         if rng.random() < 0.15:
             crop = _sharpened(crop, rng)
-        if rng.random() < 0.4:
+        if rng.random() < _FABRIC_SHARES[self.channels]:
             weave = rng.uniform(0.04, 0.36) * scenes.region(side, rng) * scenes.fabric(side, rng)
             crop = np.clip(crop + weave * (0.4 + crop), 0, 1)
         elif rng.random() < 0.1:  # soft, dark and faint, as through a microscope

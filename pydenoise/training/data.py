@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pydenoise.arrays.gaps import Scene
 from pydenoise.noise.synthesis import Floats, Recipe, blur, corrupt, smooth_field
+from pydenoise.noise.white import is_white
 from pydenoise.training import scenes
 from pydenoise.training.camera import photographed
 from pydenoise.training.crops import Crops
@@ -21,6 +22,7 @@ from pydenoise.training.recipes import (
     random_recipe,
     random_sigma,
     sky_recipe,
+    white_recipe,
 )
 from pydenoise.training.scenes import log_uniform
 
@@ -31,6 +33,8 @@ _CAMERA_SHARES = {1: 0.015, 3: 0.17}
 _RADIOGRAPH_SHARES = {1: 0.035, 3: 0.01}
 _SKY_SHARE = 0.03
 _HALFTONE_SHARE = 0.008
+_PLAIN_SHARE = 0.6  # of the pairs for the white networks
+_SLACK = 1.15
 _BILEVEL_SHARES = {1: 0.025, 3: 0.005}
 
 
@@ -61,13 +65,20 @@ class Pairs:
     """Draws batches from photographs (3, H, W) and from `generated` scenes of its own."""
 
     def __init__(
-        self, photos: Sequence[np.ndarray], channels: int, blind: bool, generated: int, seed: int
+        self,
+        photos: Sequence[np.ndarray],
+        channels: int,
+        blind: bool,
+        generated: int,
+        seed: int,
+        white: bool = False,
     ) -> None:
         self.crops = Crops(photos, channels, generated, seed)
-        self.channels, self.blind = channels, blind
+        self.channels, self.blind, self.white = channels, blind, white
 
     def batch(self, count: int, side: int, rng: Generator) -> Batch:
-        columns = zip(*(self._pair(side, rng) for _ in range(count)), strict=True)
+        draw = self._white_pair if self.white else self._pair
+        columns = zip(*(draw(side, rng) for _ in range(count)), strict=True)
         noisy, clean, *rest = (torch.from_numpy(np.stack(c, dtype=np.float32)) for c in columns)
         ignored = torch.zeros_like(noisy, dtype=torch.bool)
         for i in range(count * self.blind):
@@ -75,6 +86,17 @@ class Pairs:
             if scene.ignored is not None:
                 noisy[i], ignored[i] = scene.filled[0], scene.ignored[0]
         return Batch(noisy, torch.where(ignored, noisy, clean), ignored, *rest)
+
+    def _white_pair(self, side: int, rng: Generator) -> _Pair:
+        """A photograph with plain noise, or any other pair that could pass for white."""
+        if rng.random() < _PLAIN_SHARE:
+            clean, recipe = self.crops.photo(side, rng), white_recipe(rng, self.channels)
+            noisy = corrupt(clean, recipe, rng)
+            return noisy, clean, np.zeros((1, 1, 1)), _elsewhere(recipe, rng)
+        # A large image's overview can miss its few stars and hot pixels.
+        while not _is_white(pair := self._pair(side, rng), any_range=rng.random() < 0.3):
+            pass
+        return pair
 
     def _pair(self, side: int, rng: Generator) -> _Pair:
         if self.blind and rng.random() < _ROUGH_SHARE:
@@ -150,6 +172,13 @@ class Pairs:
             noisy = np.rint(noisy.clip(max=clean.max(initial=1)) * 255) / 255
         elsewhere = Elsewhere(0, read_noise * log_uniform(rng, 0.7, 4), _dimming(rng))
         return noisy, clean, np.zeros((1, 1, 1)), elsewhere
+
+
+def _is_white(pair: _Pair, any_range: bool) -> bool:
+    """The noise alone is judged, and leniently, since the rest of an image could tip the scales."""
+    noisy, clean = (torch.from_numpy(np.ascontiguousarray(x, np.float32))[None] for x in pair[:2])
+    span = noisy.amax((1, 2, 3)) - noisy.amin((1, 2, 3))
+    return bool(is_white(noisy - clean, span * (not any_range), _SLACK))
 
 
 def _gaussian_noise(clean: Floats, rng: Generator) -> tuple[Floats, Recipe]:

@@ -129,6 +129,14 @@ _SHARES = {
     1: (0.035, 0.12, 0.37, 0.28, 0.065, 0.005, 0.105, 0.02),
     3: (0.045, 0.34, 0.13, 0.21, 0.08, 0.01, 0.055, 0.13),
 }
+_WHITE_SHARES = {1: (0.24, 0.48, 0.28), 3: (0.7, 0.15, 0.15)}
+
+
+def white_recipe(rng: Generator, channels: int) -> Recipe:
+    kind = rng.choice(3, p=_WHITE_SHARES[channels])
+    recipe = [Recipe(sigma=rng.uniform(6, 55) / 255), _mixture(rng), _impulses(rng)][kind]
+    recipe.whole_pixels, recipe.clip = rng.random() < 0.55, rng.random() < 0.2
+    return recipe
 
 
 def random_recipe(rng: Generator, channels: int, bounded: bool) -> Recipe:

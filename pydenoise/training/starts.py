@@ -26,25 +26,22 @@ def initial_network(plan: Plan) -> weights.Network:
     Otherwise the stages that do not learn are the shipped ones, and those that do take as many of
     `start`'s layers as fit. From scratch, a finisher starts as the shipped Gaussian network.
     """
-    role = "gaussian" if plan.gaussian else "blind"
-    start = None if plan.start is None else weights.load(plan.start, role)
+    start = None if plan.start is None else weights.load(plan.start, plan.role)
     if start is not None and start.channels == plan.channels:
         return start.requires_grad_().train()
     network = _untrained(plan)
     for name, stage in network.named_children():
         if name not in learning_stages(plan):
-            stage.load_state_dict(_shipped(role, plan).get_submodule(name).state_dict())
+            shipped = weights.load(weights.shipped(plan.shipped, plan.channels), plan.role)
+            stage.load_state_dict(shipped.get_submodule(name).state_dict())
         elif start is not None:
             mine, theirs = stage.state_dict(), start.get_submodule(name).state_dict()
             fitting = {k: t for k, t in theirs.items() if k in mine and mine[k].shape == t.shape}
             stage.load_state_dict(fitting, strict=False)
         elif name == "finisher":
-            _widen(_shipped("gaussian", plan).get_submodule("unet"), stage)
+            prior = weights.load(weights.shipped("gaussian", plan.channels), "gaussian")
+            _widen(prior.get_submodule("unet"), stage)
     return network
-
-
-def _shipped(role: str, plan: Plan) -> weights.Network:
-    return weights.load(weights.shipped(role, plan.channels), role)
 
 
 def _untrained(plan: Plan) -> weights.Network:

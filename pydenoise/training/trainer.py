@@ -4,6 +4,7 @@ import ctypes
 import math
 import platform
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -106,8 +107,9 @@ def train(plan: Plan) -> float:
     if plan.checkpoint.exists():
         trainer.resume()
     photos, held_back = load_photos(plan.folder, plan.crop)
-    pairs = Pairs(photos, plan.channels, not plan.gaussian, plan.scenes, seed=2 * plan.seed)
-    others = Pairs(held_back, plan.channels, not plan.gaussian, plan.scenes // 12, seed=1)
+    kind = partial(Pairs, channels=plan.channels, blind=not plan.gaussian, white=plan.white)
+    pairs = kind(photos, generated=plan.scenes, seed=2 * plan.seed)
+    others = kind(held_back, generated=plan.scenes // 12, seed=1)
     dice = np.random.default_rng(1)
     validation = [others.batch(8, plan.crop, dice).to(plan.device) for _ in range(24)]
 

@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from pydenoise.arrays.stack import Output, Stack
 from pydenoise.methods.options import Options
 from pydenoise.methods.tiled import denoise_stack
+from pydenoise.networks import weights
 from pydenoise.ops import native
 from pydenoise.training.data import Pairs
 from pydenoise.training.plan import Plan
@@ -24,7 +25,7 @@ class NoHostTensors(TorchDispatchMode):
 
 @pytest.mark.parametrize("options", [{}, {"sigma": 3}, {"quality": "best", "impulses": False}])
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((50, 60), torch.float32), ((2, 3, 40, 40), torch.uint8)]
+    ("shape", "dtype"), [((100, 96), torch.float32), ((2, 3, 40, 40), torch.uint8)]
 )
 def test_denoise_makes_no_round_trip_while_a_graph_records(monkeypatch, options, shape, dtype):
     """A meta tensor has no values, so reading one fails, and so does mixing devices."""
@@ -41,6 +42,14 @@ def test_denoise_makes_no_round_trip_while_a_graph_records(monkeypatch, options,
     run()
     with NoHostTensors():
         run()
+
+
+def test_one_network_brings_all_that_a_graph_needs(monkeypatch):
+    device = torch.device("meta")
+    weights.shared(weights.shipped("blind", 3), "blind", device)
+    monkeypatch.setattr(weights, "load", lambda *_: pytest.fail("loaded while a graph records"))
+    for name, channels in ("blind", 1), ("white", 1), ("white", 3):
+        assert weights.shared(weights.shipped(name, channels), "blind", device).channels == channels
 
 
 def test_an_install_without_cuda_says_how_to_build_it(monkeypatch):

@@ -96,11 +96,11 @@ def test_a_stopped_run_resumes_exactly(folder, tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("colour", [[], ["--colour"]])
-def test_fine_tuned_weights_reach_the_command_line(folder, tmp_path, colour):
-    model, shape = str(tmp_path / "model"), (96, 112, 3) if colour else (96, 112)
+@pytest.mark.parametrize("kind", [[], ["--colour"], ["--white"]])
+def test_fine_tuned_weights_reach_the_command_line(folder, tmp_path, kind):
+    model, shape = str(tmp_path / "model"), (96, 112, 3) if "--colour" in kind else (96, 112)
     options = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
-    assert main(["train", str(folder), "-o", model, "--steps", "2", *options, *colour]) == 0
+    assert main(["train", str(folder), "-o", model, "--steps", "2", *options, *kind]) == 0
     np.save(tmp_path / "in.npy", noisy_pattern(*shape))
     assert (
         main(["run", str(tmp_path / "in.npy"), "-o", str(tmp_path / "out.npy"), "--model", model])

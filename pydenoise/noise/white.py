@@ -1,0 +1,55 @@
+"""Telling the frames that suit the networks for white noise, before any network has run.
+
+Small networks denoise better the less they have to know. These ones learn only what passes here.
+"""
+
+import torch
+from torch import Tensor
+
+from pydenoise.noise.fit import quantile
+
+_LEAST_SIDE = 96  # in smaller frames, chance would decide
+_CELL, _MOST_CELLS = 16, 12  # a side, and along each axis
+_SMOOTH_SHARE = 0.25
+_MOST_COLOUR = 1.35  # between the powers of two bands
+_MOST_UNEVEN = 3  # between the powers of a rough cell and a quiet one
+_MOST_RANGE = 40  # times the noise: beyond it lie stars, hot pixels and nearly clean images
+
+
+def frames(observed: Tensor, limits: Tensor) -> Tensor:
+    """Which frames (B) to give to the white networks, by their planes' `limits` (B, C, 2)."""
+    if min(observed.shape[2:]) < _LEAST_SIDE:
+        return observed.new_zeros(len(observed), dtype=torch.bool)
+    return is_white(observed, limits.diff().amax((1, 2)))
+
+
+def is_white(observed: Tensor, span: Tensor, slack: float = 1) -> Tensor:
+    """Whether each frame's noise (B) is white, even, and strong beside its `span` of values (B).
+
+    `observed` (B, C, H, W) is NaN where it is ignored.
+    """
+    cells = observed.detach()
+    for dim in (2, 3):
+        cells = cells.unfold(dim, _CELL, max(cells.shape[dim] // _MOST_CELLS, _CELL))
+    coarse, *bands = _haar(cells.permute(0, 4, 5, 1, 2, 3).flatten(4))
+    _, down, across, diagonal = _haar(coarse)
+    # Cells are chosen by other bands than those compared, or the choice would tilt the spectrum.
+    roughness = _power(down) + _power(across)
+    powers = torch.cat([_power(band) for band in (diagonal, *bands)], 1)
+    smooth = roughness <= quantile(roughness, _SMOOTH_SHARE)
+    spectrum = powers.masked_fill(~smooth, torch.nan).nanmean(2)
+    finest = powers[:, -1:]
+    even = quantile(finest, 0.75) < slack * _MOST_UNEVEN * quantile(finest, 0.1)
+    flat = spectrum.amax(1) < slack * _MOST_COLOUR * spectrum.amin(1)
+    return even.flatten() & flat & (span < slack * _MOST_RANGE * spectrum[:, -1].sqrt())
+
+
+def _haar(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The mean and the three differences of each 2×2 in (B, y, x, C, cells)."""
+    upper, lower = cells[:, 0::2] / 2, cells[:, 1::2] / 2
+    (a, b), (c, d) = ((x[:, :, 0::2], x[:, :, 1::2]) for x in (upper + lower, upper - lower))
+    return a + b, c + d, a - b, c - d
+
+
+def _power(band: Tensor) -> Tensor:
+    return band.square().nanmean((1, 2, 3))[:, None]
