@@ -9,7 +9,7 @@
 
 namespace pydenoise::PD_TARGET {
 
-constexpr int kKeepBias = 3, kDropBias = 5;
+constexpr int kKeepBias = 3, kDropBias = 5, kUnexplained = 7;
 
 template <class T>
 PD_INLINE Vec<T> squash(Vec<T> x) {
@@ -204,7 +204,10 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
           Vec<T> weights[K];
           const Vec<T> expected = (safe_square<T>(residual) + error * error) * relief;
           mixtures[at.plane].classify(expected, weights);
-          const Vec<T> precision = mixtures[at.plane].mean_precision(weights) * relief;
+          const Vec<T> explained = mixtures[at.plane].mean_precision(weights) * relief;
+          const Vec<T> limit = splat(T(kUnexplained * kUnexplained));
+          const Vec<T> hold = limit / most(explained * safe_square<T>(residual), limit);
+          const Vec<T> precision = explained * hold * hold;
           at.put_steps(estimate, per_unit, planes);
           at.kind(2).put(planes, level_off<T>(residual * per_unit));
           at.kind(3).put(planes, level_off<T>(residual * precision * unit));

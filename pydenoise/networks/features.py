@@ -15,6 +15,7 @@ from pydenoise.ops import em
 
 REACH = 32  # how far a pixel of these planes can see: three medians, a blur and an interpolation
 KEEP_BIAS, DROP_BIAS = 3, 5  # the refiner's gates are shut until it opens them
+_UNEXPLAINED = 7  # standard deviations of its own component, beyond which a pixel lets go
 
 
 def _median_of_five(values: list[Tensor]) -> Tensor:
@@ -141,6 +142,9 @@ def refiner_planes(
     sigma = typical_sigma(fit.ratios, fit.variances)
     unit = (sigma[..., None].square() * factor).mean(1, keepdim=True).sqrt()
     precision = _precision(residual, doubt, factor, fit)
+    # Rare hot pixels escape the sample that is fitted, and no component explains them.
+    surprise = (precision * residual.square()).detach()
+    precision = precision * (_UNEXPLAINED**2 / surprise.clamp_min(_UNEXPLAINED**2)).square()
     planes = [
         steps(estimate, unit),
         _level_off(residual / unit),
@@ -174,7 +178,7 @@ def synthesis(
     variance = factor / (fit.ratios / fit.variances).sum(-1)[..., None, None]
     sigma = variance.mean(1, keepdim=True).sqrt()
     pull = residual * _precision(residual, doubt, factor, fit) * variance
-    return estimate + pull * (7 - pull.abs() / sigma).clamp(0, 1), sigma
+    return estimate + pull * (_UNEXPLAINED - pull.abs() / sigma).clamp(0, 1), sigma
 
 
 def finisher_planes(

@@ -53,6 +53,16 @@ def test_a_hot_pixel_goes_however_faint_the_noise(rng):
     assert np.abs(denoise(noisy) - ramp).max() < 1000
 
 
+@pytest.mark.parametrize("quality", ["fast", "best"])
+@pytest.mark.parametrize("name", ["camera", "astronaut"])
+@pytest.mark.parametrize("height", [600, 30_000])
+def test_hot_pixels_too_few_to_be_sampled_leave_no_dots(height, name, quality):
+    clean = photograph(name)[:300, :300]
+    noisy, hot = add_noise(clean, 15, seed=0), np.s_[22::60, 20::70]  # the fit takes every 5th row
+    noisy[hot] += height
+    assert rms(denoise(noisy, quality=quality)[hot], clean[hot]) < 10
+
+
 @pytest.mark.parametrize("fwhm", [2, 3, 5])
 def test_hot_pixels_go_and_stars_stay(rng, fwhm):
     light = stars(np.geomspace(1000, 50_000, 9), fwhm)
