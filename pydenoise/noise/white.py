@@ -12,8 +12,9 @@ _LEAST_SIDE = 96  # in smaller frames, chance would decide
 _CELL, _MOST_CELLS = 16, 12  # a side, and along each axis
 _SMOOTH_SHARE = 0.25
 _MOST_COLOUR = 1.35  # between the powers of two bands
-_MOST_UNEVEN = 3  # between the powers of a rough cell and a quiet one
+_MOST_UNEVEN = 2.6  # between the powers of a rough cell and a quiet one
 _MOST_RANGE = 40  # times the noise: beyond it lie stars, hot pixels and nearly clean images
+_STILL, _MOST_STILL = 1 / 250, 0.25  # a step of next to nothing, over the range, and their share
 
 
 def frames(observed: Tensor, limits: Tensor) -> Tensor:
@@ -41,7 +42,11 @@ def is_white(observed: Tensor, span: Tensor, slack: float = 1) -> Tensor:
     finest = powers[:, -1:]
     even = quantile(finest, 0.75) < slack * _MOST_UNEVEN * quantile(finest, 0.1)
     flat = spectrum.amax(1) < slack * _MOST_COLOUR * spectrum.amin(1)
-    return even.flatten() & flat & (span < slack * _MOST_RANGE * spectrum[:, -1].sqrt())
+    strong = span < slack * _MOST_RANGE * spectrum[:, -1].sqrt()
+    # Halftones and speckle have a flat spectrum too, but no noise between their dots.
+    steps = bands[-1].flatten(1).abs()
+    still = (steps < _STILL * span[:, None]).sum(1) / (steps == steps).sum(1)
+    return even.flatten() & flat & strong & (still < slack * _MOST_STILL)
 
 
 def _haar(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

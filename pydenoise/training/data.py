@@ -93,7 +93,7 @@ class Pairs:
             clean, recipe = self.crops.photo(side, rng), white_recipe(rng, self.channels)
             noisy = corrupt(clean, recipe, rng)
             return noisy, clean, np.zeros((1, 1, 1)), _elsewhere(recipe, rng)
-        # A large image's overview can miss its few stars and hot pixels.
+        # A large image's overview can miss its few bright stars.
         while not _is_white(pair := self._pair(side, rng), any_range=rng.random() < 0.3):
             pass
         return pair

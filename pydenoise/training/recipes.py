@@ -136,7 +136,17 @@ def white_recipe(rng: Generator, channels: int) -> Recipe:
     kind = rng.choice(3, p=_WHITE_SHARES[channels])
     recipe = [Recipe(sigma=rng.uniform(6, 55) / 255), _mixture(rng), _impulses(rng)][kind]
     recipe.whole_pixels, recipe.clip = rng.random() < 0.55, rng.random() < 0.2
+    if kind == 0 and rng.random() < 0.2:  # too little correlation for `is_white` to see
+        recipe.blur = rng.uniform(0.3, 0.43)
+    if rng.random() < 0.12:  # a large image's overview can miss these
+        _add_hits(recipe, rng, 500)
     return recipe
+
+
+def _add_hits(recipe: Recipe, rng: Generator, highest: float) -> None:
+    recipe.clip, recipe.hot_level = False, log_uniform(rng, 0.5, highest)
+    recipe.hot_pixels = log_uniform(rng, 3e-4, 0.02) * (rng.random() < 0.75)
+    recipe.zingers = log_uniform(rng, 3e-4, 5e-3) * (rng.random() < 0.65)
 
 
 def random_recipe(rng: Generator, channels: int, bounded: bool) -> Recipe:
@@ -155,9 +165,7 @@ def random_recipe(rng: Generator, channels: int, bounded: bool) -> Recipe:
     if channels > 1 and kind is not _shot and rng.random() < 0.3:
         recipe.channel_scales = [log_uniform(rng, 0.55, 1.5) for _ in range(channels)]
     if rng.random() < (0.15 if bounded else 0.5):
-        recipe.hot_level = log_uniform(rng, 0.5, 10 if bounded and rng.random() < 0.6 else 500)
-        recipe.hot_pixels = log_uniform(rng, 3e-4, 0.02) * (rng.random() < 0.75)
-        recipe.zingers = log_uniform(rng, 3e-4, 5e-3) * (rng.random() < 0.65)
+        _add_hits(recipe, rng, 10 if bounded and rng.random() < 0.6 else 500)
     elif bounded:
         recipe.clip = rng.random() < (0.8 if kind in (_camera, _correlated) else 0.3)
         if kind is _gaussian and rng.random() < 0.1:

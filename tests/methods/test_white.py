@@ -41,6 +41,28 @@ def test_other_noise_gets_the_general_networks(noise):
     np.testing.assert_array_equal(denoise(noisy), denoise(noisy, model=GENERAL))
 
 
+@pytest.mark.parametrize("speckle", [0, 0.05])
+def test_dots_on_a_still_background_get_the_general_networks(rng, speckle):
+    dots = (
+        np.where(rng.random((128, 128)) < 0.1, 255, 0) if speckle == 0 else np.full((128, 128), 99)
+    )
+    assert not estimate_noise(add_noise(dots, salt_pepper=speckle, limits=(0, 255), seed=0)).white
+
+
+@pytest.mark.parametrize("quality", ["fast", "best"])
+@pytest.mark.parametrize("name", ["camera", "astronaut"])
+def test_hits_that_the_noise_model_never_saw_go(name, quality):
+    """As where a large image's overview misses them."""
+    clean = photograph(name)[100:260, 150:342]
+    noisy = add_noise(clean, 15, seed=0)
+    noise, hit = estimate_noise(noisy), noisy.copy()
+    hit[20::40, 20::40] += 30_000
+    hit[40:42, 40::50] += 5_000
+    assert noise.white.all()
+    errors = [rms(denoise(x, noise=noise, quality=quality), clean) for x in (hit, noisy)]
+    assert errors[0] < 1.05 * errors[1]
+
+
 def test_the_choice_ignores_units_and_gaps(rng):
     noisy = camera(sigma=25)
     noisy[rng.random(noisy.shape) < 0.02] = noisy[:40, :50] = np.nan
