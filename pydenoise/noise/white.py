@@ -13,6 +13,7 @@ _CELL, _MOST_CELLS = 16, 12  # a side, and along each axis
 _SMOOTH_SHARE = 0.25
 _MOST_COLOUR = 1.35  # between the powers of two bands
 _MOST_UNEVEN = 2.6  # between the powers of a rough cell and a quiet one
+_MOST_GROWTH = 1.3  # between the powers of the brighter and the darker cells
 _MOST_RANGE = 40  # times the noise: beyond it lie stars, hot pixels and nearly clean images
 _STILL, _MOST_STILL = 1 / 250, 0.25  # a step of next to nothing, over the range, and their share
 
@@ -33,7 +34,7 @@ def is_white(observed: Tensor, span: Tensor, slack: float = 1) -> Tensor:
     for dim in (2, 3):
         cells = cells.unfold(dim, _CELL, max(cells.shape[dim] // _MOST_CELLS, _CELL))
     coarse, *bands = _haar(cells.permute(0, 4, 5, 1, 2, 3).flatten(4))
-    _, down, across, diagonal = _haar(coarse)
+    means, down, across, diagonal = _haar(coarse)
     # Cells are chosen by other bands than those compared, or the choice would tilt the spectrum.
     roughness = _power(down) + _power(across)
     powers = torch.cat([_power(band) for band in (diagonal, *bands)], 1)
@@ -41,6 +42,11 @@ def is_white(observed: Tensor, span: Tensor, slack: float = 1) -> Tensor:
     spectrum = powers.masked_fill(~smooth, torch.nan).nanmean(2)
     finest = powers[:, -1:]
     even = quantile(finest, 0.75) < slack * _MOST_UNEVEN * quantile(finest, 0.1)
+    # Shot noise on a dim specimen can be that even, but it grows with the light.
+    light = means.nanmean((1, 2, 3))[:, None]
+    bright = light > quantile(light, 0.5)
+    lit, dark = (quantile(finest.masked_fill(other, torch.nan), 0.5) for other in (~bright, bright))
+    even &= lit < slack * _MOST_GROWTH * dark
     flat = spectrum.amax(1) < slack * _MOST_COLOUR * spectrum.amin(1)
     strong = span < slack * _MOST_RANGE * spectrum[:, -1].sqrt()
     # Halftones and speckle have a flat spectrum too, but no noise between their dots.

@@ -61,7 +61,8 @@ def test_a_new_finisher_starts_as_the_gaussian_network(tmp_path, channels):
     finisher = initial_network(plan).finisher
     prior = weights.load(weights.shipped("gaussian", channels), "gaussian").unet
     planes = torch.randn(1, 8 * channels + 2, 24, 24, generator=torch.manual_seed(0))
-    correction, rest = finisher(planes).tensor_split([channels], 1)
+    summary = torch.ones(1, 5 * channels, dtype=torch.float64)
+    correction, rest = finisher(planes, summary).tensor_split([channels], 1)
     torch.testing.assert_close(correction, prior(planes[:, : 2 * channels]), atol=1e-3, rtol=0)
     assert not rest.any()
 

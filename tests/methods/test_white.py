@@ -63,6 +63,10 @@ def test_hits_that_the_noise_model_never_saw_go(name, quality):
     assert errors[0] < 1.05 * errors[1]
 
 
+def test_shot_noise_on_a_dim_specimen_gets_the_general_networks():
+    assert not estimate_noise(add_noise(40 + camera() / 4, gain=10, seed=0)).white
+
+
 def test_the_choice_ignores_units_and_gaps(rng):
     noisy = camera(sigma=25)
     noisy[rng.random(noisy.shape) < 0.02] = noisy[:40, :50] = np.nan
