@@ -94,9 +94,7 @@ class Cascade(nn.Module):
         self.register_buffer("dice", torch.special.ndtri(uniform).float(), persistent=False)
 
     def where(self, chosen: Tensor, other: "Cascade") -> "Cascade":
-        """This cascade for the `chosen` frames (B) of a batch, and the other for the rest."""
-        if not native.maybe(chosen):
-            return other
+        """This cascade for the `chosen` frames (B), at least one, and the other for the rest."""
         if not native.maybe(~chosen):
             return self
         mixed = copy(self)

@@ -1,6 +1,6 @@
 """Telling the frames that suit the networks for white noise, before any network has run.
 
-Small networks denoise better the less they have to know. These ones learn only what passes here.
+Small networks denoise better the less they have to know. These ones learn what passes here.
 """
 
 import torch

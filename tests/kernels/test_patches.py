@@ -80,5 +80,10 @@ def test_gradients_are_finite(rng, contrast):
     assert all(gradient.isfinite().all() for gradient in gradients)
 
 
-def test_correlated_noise_is_left_alone():
-    assert patches.trust(torch.tensor([[[0, 0]], [[0, 0.4]]])).flatten().tolist() == [1, 0]
+def test_correlated_noise_is_left_alone(rng):
+    estimate, residual, *_ = planes(rng, (24, 40))
+    one, correlation = torch.ones_like(estimate), torch.tensor([[[0, 0]], [[0, 0.4]]])
+    share = patches.trust(correlation)
+    assert share.flatten().tolist() == [1, 0]
+    white, coloured = share * patches.polish(estimate, estimate + residual, one, one)
+    assert white.any() and not coloured.any()
