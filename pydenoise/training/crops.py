@@ -47,7 +47,7 @@ class Crops:
     def scene(self, side: int, rng: Generator, generated_share: float = 0.21) -> Floats:
         if self.scenes and rng.random() < generated_share:
             crop = _crop(self.scenes[rng.integers(len(self.scenes))], side, rng)
-            crop = crop[rng.permutation(3)[: self.channels]]
+            crop = _turned(crop[rng.permutation(3)[: self.channels]], rng)
         else:
             crop = self.photo(side, rng)
         is_flat = crop[0, ::8, ::8].std() < 0.02  # where the noise beside an edge shows most
@@ -55,8 +55,9 @@ class Crops:
             crop = crop + _glare(side, rng)[: self.channels]
         if rng.random() < 0.04:  # a sensor's dead rows, or the rim of a scan
             crop = crop.copy()
-            crop[:, : rng.choice([1, 1, 2, 3])] *= rng.uniform(0, 0.8) * rng.integers(2)
-        return np.ascontiguousarray(np.rot90(crop, int(rng.integers(4)), (1, 2)), np.float32)
+            rim = _turned(crop, rng)[:, : rng.choice([1, 1, 2, 3])]
+            rim *= rng.uniform(0, 0.8) * rng.integers(2)
+        return np.ascontiguousarray(crop, np.float32)
 
     def plain(self, side: int, rng: Generator) -> Floats:
         """From a photograph, as it is."""
@@ -90,7 +91,7 @@ class Crops:
 
     def photo(self, side: int, rng: Generator) -> Floats:
         """From a photograph, turned and altered."""
-        crop = np.rot90(self._detailed_crop(side, rng), int(rng.integers(4)), (1, 2))
+        crop = _turned(self._detailed_crop(side, rng), rng)
         if self.channels == 1:
             crop = self._in_channels(crop) if rng.random() < 0.7 else crop[rng.integers(3), None]
         elif rng.random() < 0.04:  # unrelated channels, so that none learns to copy another
@@ -109,6 +110,11 @@ class Crops:
         elif rng.random() < 0.3:
             crop = crop.clip(0) ** log_uniform(rng, 0.7, 1.4)
         return crop
+
+
+def _turned(crop: Floats, rng: Generator) -> Floats:
+    """A view, by a random number of quarter turns."""
+    return np.rot90(crop, int(rng.integers(4)), (1, 2))
 
 
 def _sharpened(crop: Floats, rng: Generator) -> Floats:
@@ -150,4 +156,4 @@ def _glare(side: int, rng: Generator) -> Floats:
         shape = blur(scenes.region(side, rng), rng.choice([0, rng.uniform(0.5, 2)]))
     else:
         shape = np.add.outer(*(np.linspace(0, rng.random(), side) for _ in range(2)))
-    return level * shape * rng.uniform(0.5, 1, (3, 1, 1))
+    return _turned(level * shape * rng.uniform(0.5, 1, (3, 1, 1)), rng)

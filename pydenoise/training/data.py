@@ -177,8 +177,9 @@ class Pairs:
 def _is_white(pair: _Pair, any_range: bool) -> bool:
     """The noise alone is judged, and leniently, since the rest of an image could tip the scales."""
     noisy, clean = (torch.from_numpy(np.ascontiguousarray(x, np.float32))[None] for x in pair[:2])
-    span = noisy.amax((1, 2, 3)) - noisy.amin((1, 2, 3))
-    return bool(is_white(noisy - clean, span * (not any_range), _SLACK))
+    noise = noisy - clean
+    span = 5 * noise.abs().mean() if any_range else noisy.max() - noisy.min()
+    return bool(is_white(noise, span[None], _SLACK))
 
 
 def _gaussian_noise(clean: Floats, rng: Generator) -> tuple[Floats, Recipe]:

@@ -25,6 +25,10 @@ def _gaussian(rng: Generator) -> Recipe:
     return Recipe(sigma=random_sigma(rng))
 
 
+def _strong_gaussian(rng: Generator) -> Recipe:
+    return Recipe(sigma=rng.uniform(6, 55) / 255)
+
+
 def _mixture(rng: Generator) -> Recipe:
     wide = rng.uniform(15, 85) / 255
     sigmas = [wide / log_uniform(rng, 2.5, 10), wide]
@@ -129,14 +133,17 @@ _SHARES = {
     1: (0.035, 0.12, 0.37, 0.28, 0.065, 0.005, 0.105, 0.02),
     3: (0.045, 0.34, 0.13, 0.21, 0.08, 0.01, 0.055, 0.13),
 }
+_WHITE_KINDS = (_strong_gaussian, _mixture, _impulses)
 _WHITE_SHARES = {1: (0.24, 0.48, 0.28), 3: (0.7, 0.15, 0.15)}
 
 
 def white_recipe(rng: Generator, channels: int) -> Recipe:
-    kind = rng.choice(3, p=_WHITE_SHARES[channels])
-    recipe = [Recipe(sigma=rng.uniform(6, 55) / 255), _mixture(rng), _impulses(rng)][kind]
+    kind = _WHITE_KINDS[rng.choice(len(_WHITE_KINDS), p=_WHITE_SHARES[channels])]
+    recipe = kind(rng)
     recipe.whole_pixels, recipe.clip = rng.random() < 0.55, rng.random() < 0.2
-    if kind == 0 and rng.random() < 0.2:  # too little correlation for `is_white` to see
+    if (
+        kind is _strong_gaussian and rng.random() < 0.2
+    ):  # too little correlation for `is_white` to see
         recipe.blur = rng.uniform(0.3, 0.43)
     if rng.random() < 0.12:  # a large image's overview can miss these
         _add_hits(recipe, rng, 500)
