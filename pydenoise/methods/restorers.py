@@ -96,8 +96,10 @@ class Blind(Restorer):
         if options.noise is None:
             self.fit, self.guards = self._fit_overview(components)
         else:
-            self._choose_cascade(conversion.are_white(options.noise, self.planes, overview.device))
-            self.fit, self.guards = conversion.to_fit(options.noise, self.planes, self.units)
+            self.fit, self.guards, chosen = conversion.to_fit(
+                options.noise, self.planes, self.units
+            )
+            self._choose_cascade(chosen)
         self.guarded = native.maybe(self.guards.step + self.guards.allowance > 0)
         self.halo += guards.REACH * self.guarded
 

@@ -38,13 +38,11 @@ def to_arrays(
     return {name: value.flatten(0, 1).numpy(force=True) for name, value in values.items()}
 
 
-def are_white(model: NoiseModel, planes: np.ndarray, device: torch.device) -> Tensor:
-    """Which frames (B) the white networks take. `planes` is as for `to_fit`."""
-    return torch.tensor(np.take(model.white, planes, mode="wrap").all(1), device=device)
+def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> tuple[NoiseFit, Guards, Tensor]:
+    """Also returns which frames (B) the white networks take.
 
-
-def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> tuple[NoiseFit, Guards]:
-    """`planes` (B, C) says which of the model's channels each plane takes."""
+    `planes` (B, C) says which of the model's channels each plane takes.
+    """
     offset, scale = units.offset[..., 0].double(), units.scale[..., 0].double()
     channels = np.size(model.level)
 
@@ -66,4 +64,5 @@ def to_fit(model: NoiseModel, planes: np.ndarray, units: Units) -> tuple[NoiseFi
             [units.inward(limits[:, :, None])[:, :, 0], floor.clamp_min(LEAST_SIGMA).float()], 2
         ),
     )
-    return fit, Guards(*((spread(getattr(model, name)) / scale).float() for name in Guards._fields))
+    guards = Guards(*((spread(getattr(model, name)) / scale).float() for name in Guards._fields))
+    return fit, guards, spread(model.white).bool().all((1, 2))
