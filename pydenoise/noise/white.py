@@ -15,6 +15,7 @@ _MOST_COLOUR = 1.35  # between the powers of two bands
 _MOST_UNEVEN = 2.6  # between the powers of a rough cell and a quiet one
 _MOST_GROWTH = 1.3  # between the powers of the brighter and the darker cells
 _MOST_RANGE = 40  # times the noise: beyond it lie stars, hot pixels and nearly clean images
+_LEAST_CONTRAST = 0.8  # times the noise: in fainter scenes, these networks would see ripples
 _STILL, _MOST_STILL = 1 / 250, 0.25  # a step of next to nothing, over the range, and their share
 
 
@@ -25,10 +26,12 @@ def frames(observed: Tensor, limits: Tensor) -> Tensor:
     return is_white(observed, limits.diff().amax((1, 2)))
 
 
-def is_white(observed: Tensor, span: Tensor, slack: float = 1) -> Tensor:
+def is_white(
+    observed: Tensor, span: Tensor, slack: float = 1, least_contrast: float = _LEAST_CONTRAST
+) -> Tensor:
     """Whether each frame's noise (B) is white, even, and strong beside its `span` of values (B).
 
-    `observed` (B, C, H, W) is NaN where it is ignored.
+    The scene must show through it. `observed` (B, C, H, W) is NaN where it is ignored.
     """
     cells = observed.detach()
     for dim in (2, 3):
@@ -43,16 +46,18 @@ def is_white(observed: Tensor, span: Tensor, slack: float = 1) -> Tensor:
     finest = powers[:, -1:]
     even = quantile(finest, 0.75) < slack * _MOST_UNEVEN * quantile(finest, 0.1)
     # Shot noise on a dim specimen can be that even, but it grows with the light.
-    light = means.nanmean((1, 2, 3))[:, None]
+    light = means.nanmean((1, 2, 3))[:, None] / 4
     bright = light > quantile(light, 0.5)
     lit, dark = (quantile(finest.masked_fill(other, torch.nan), 0.5) for other in (~bright, bright))
     even &= lit < slack * _MOST_GROWTH * dark
     flat = spectrum.amax(1) < slack * _MOST_COLOUR * spectrum.amin(1)
-    strong = span < slack * _MOST_RANGE * spectrum[:, -1].sqrt()
+    sigma = spectrum[:, -1].sqrt()
+    strong = span < slack * _MOST_RANGE * sigma
+    shows = (quantile(light, 0.9) - quantile(light, 0.1)).flatten() >= least_contrast * sigma
     # Halftones and speckle have a flat spectrum too, but no noise between their dots.
     steps = bands[-1].flatten(1).abs()
     still = (steps < _STILL * span[:, None]).sum(1) / (steps == steps).sum(1)
-    return even.flatten() & flat & strong & (still < slack * _MOST_STILL)
+    return even.flatten() & flat & strong & shows & (still < slack * _MOST_STILL)
 
 
 def _haar(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -179,7 +179,7 @@ def _is_white(pair: _Pair, any_range: bool) -> bool:
     noisy, clean = (torch.from_numpy(np.ascontiguousarray(x, np.float32))[None] for x in pair[:2])
     noise = noisy - clean
     span = 5 * noise.abs().mean() if any_range else noisy.max() - noisy.min()
-    return bool(is_white(noise, span[None], _SLACK))
+    return bool(is_white(noise, span[None], _SLACK, least_contrast=0))
 
 
 def _gaussian_noise(clean: Floats, rng: Generator) -> tuple[Floats, Recipe]:

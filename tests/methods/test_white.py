@@ -67,6 +67,11 @@ def test_shot_noise_on_a_dim_specimen_gets_the_general_networks():
     assert not estimate_noise(add_noise(40 + camera() / 4, gain=10, seed=0)).white
 
 
+@pytest.mark.parametrize("contrast", [0, 0.05])
+def test_a_scene_that_is_fainter_than_its_noise_gets_the_general_networks(contrast):
+    assert not estimate_noise(add_noise(contrast * camera(), 25, seed=0)).white
+
+
 def test_the_choice_ignores_units_and_gaps(rng):
     noisy = camera(sigma=25)
     noisy[rng.random(noisy.shape) < 0.02] = noisy[:40, :50] = np.nan
