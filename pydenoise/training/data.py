@@ -33,7 +33,8 @@ _CAMERA_SHARES = {1: 0.015, 3: 0.17}
 _RADIOGRAPH_SHARES = {1: 0.035, 3: 0.01}
 _SKY_SHARE = 0.03
 _HALFTONE_SHARE = 0.008
-_PLAIN_SHARE = 0.6  # of the pairs for the white networks
+_PLAIN_SHARE = 0.36  # of the draws for the white networks, and so about 60% of their crops
+_KIN = 3  # crops that can share a noise fit
 _SLACK = 1.15
 _BILEVEL_SHARES = {1: 0.025, 3: 0.005}
 
@@ -56,6 +57,7 @@ class Batch(NamedTuple):
     ignored: Tensor  # constant areas, which `noisy` has filled in as `denoise` would
     sigma: Tensor  # (B, 1, 1, 1), for Gaussian noise only
     elsewhere: Tensor  # (B, 4): an `Elsewhere` for each crop
+    kin: Tensor  # (B, 3): the crops with the same noise, which may be just itself, repeated
 
     def to(self, device: str) -> "Batch":
         return Batch(*(tensor.to(device) for tensor in self))
@@ -77,26 +79,35 @@ class Pairs:
         self.channels, self.blind, self.white = channels, blind, white
 
     def batch(self, count: int, side: int, rng: Generator) -> Batch:
-        draw = self._white_pair if self.white else self._pair
-        columns = zip(*(draw(side, rng) for _ in range(count)), strict=True)
-        noisy, clean, *rest = (torch.from_numpy(np.stack(c, dtype=np.float32)) for c in columns)
+        pairs: list[_Pair] = []
+        kin: list[list[int]] = []
+        while room := count - len(pairs):
+            alike = self._white_pairs(side, rng)[:room] if self.white else [self._pair(side, rng)]
+            kin += [[len(pairs) + i % len(alike) for i in range(_KIN)]] * len(alike)
+            pairs += alike
+        columns = zip(*pairs, strict=True)
+        noisy, clean, sigma, elsewhere = (
+            torch.from_numpy(np.stack(c, dtype=np.float32)) for c in columns
+        )
         ignored = torch.zeros_like(noisy, dtype=torch.bool)
         for i in range(count * self.blind):
             scene = Scene.of(noisy[i, None])
             if scene.ignored is not None:
                 noisy[i], ignored[i] = scene.filled[0], scene.ignored[0]
-        return Batch(noisy, torch.where(ignored, noisy, clean), ignored, *rest)
+        clean = torch.where(ignored, noisy, clean)
+        return Batch(noisy, clean, ignored, sigma, elsewhere, torch.tensor(kin))
 
-    def _white_pair(self, side: int, rng: Generator) -> _Pair:
-        """A photograph with plain noise, or any other pair that could pass for white."""
+    def _white_pairs(self, side: int, rng: Generator) -> list[_Pair]:
+        """Photographs with the same plain noise, or one other pair that could pass for white."""
         if rng.random() < _PLAIN_SHARE:
-            clean, recipe = self.crops.photo(side, rng), white_recipe(rng, self.channels)
-            noisy = corrupt(clean, recipe, rng)
-            return noisy, clean, np.zeros((1, 1, 1)), _elsewhere(recipe, rng)
+            recipe = white_recipe(rng, self.channels)
+            rest = np.zeros((1, 1, 1)), _elsewhere(recipe, rng)
+            photos = (self.crops.photo(side, rng) for _ in range(_KIN))
+            return [(corrupt(clean, recipe, rng), clean, *rest) for clean in photos]
         # A large image's overview can miss its few bright stars.
         while not _is_white(pair := self._pair(side, rng), any_range=rng.random() < 0.3):
             pass
-        return pair
+        return [pair]
 
     def _pair(self, side: int, rng: Generator) -> _Pair:
         if self.blind and rng.random() < _ROUGH_SHARE:

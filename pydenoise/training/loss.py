@@ -12,7 +12,7 @@ from pydenoise.networks.features import DROP_BIAS, KEEP_BIAS, noise_floor, squas
 from pydenoise.networks.prior import Prior
 from pydenoise.networks.views import ROUNDS
 from pydenoise.networks.weights import Network
-from pydenoise.noise.fit import NoiseFit, fit_noise
+from pydenoise.noise.fit import NoiseFit, Sample, fit_noise
 from pydenoise.training.data import Batch
 from pydenoise.training.hooks import watching
 
@@ -31,7 +31,9 @@ def _draft_and_fit(network: Cascade, batch: Batch) -> tuple[Draft, NoiseFit]:
     marks = torch.cat([limits, _floor(batch, limits).expand(-1, network.channels, 1)], 2)
     draft = network.draft(noisy, marks)
     sample = network.sample(draft, noisy.masked_fill(batch.ignored, torch.nan))
-    return draft, _of_whole_image(fit_noise(sample, marks, 2), batch)
+    # One crop's fit is far less certain than an image's, and the networks would learn to doubt it.
+    pooled = Sample(*(part[batch.kin].transpose(1, 2).flatten(2) for part in sample))
+    return draft, _of_whole_image(fit_noise(pooled, marks, 2), batch)
 
 
 def _of_whole_image(fit: NoiseFit, batch: Batch) -> NoiseFit:

@@ -55,6 +55,15 @@ def test_each_quality_trains_its_own_stages(folder, tmp_path, quality, learning)
     assert {k.split(".")[0] for k in before if not before[k].equal(after[k])} == learning
 
 
+@pytest.mark.parametrize("white", [False, True])
+def test_only_crops_with_the_same_noise_share_a_fit(folder, rng, white):
+    batch = Pairs(load_photos(folder, 32)[0], 1, True, 0, seed=0, white=white).batch(20, 32, rng)
+    own = torch.arange(20)[:, None]
+    assert (batch.kin == own).any(1).all()
+    assert (batch.kin != own).any() == white
+    assert (batch.elsewhere[batch.kin] == batch.elsewhere[own]).all()
+
+
 @pytest.mark.parametrize("channels", [1, 3])
 def test_a_new_finisher_starts_as_the_gaussian_network(tmp_path, channels):
     plan = Plan(tmp_path, tmp_path / "model", quality="best", channels=channels)
