@@ -16,6 +16,7 @@ _MOST_UNEVEN = 2.6  # between the powers of a rough cell and a quiet one
 _MOST_GROWTH = 1.3  # between the powers of the brighter and the darker cells
 _MOST_RANGE = 40  # times the noise: beyond it lie stars, hot pixels and nearly clean images
 _LEAST_CONTRAST = 0.8  # times the noise: in fainter scenes, these networks would see ripples
+_MOST_GAPS = 0.06  # of the cells: beside a filled gap, these networks leave more noise
 _STILL, _MOST_STILL = 1 / 250, 0.25  # a step of next to nothing, over the range, and their share
 
 
@@ -54,10 +55,11 @@ def is_white(
     sigma = spectrum[:, -1].sqrt()
     strong = span < slack * _MOST_RANGE * sigma
     shows = (quantile(light, 0.9) - quantile(light, 0.1)).flatten() >= least_contrast * sigma
+    whole = light.isnan().float().mean((1, 2)) < _MOST_GAPS
     # Halftones and speckle have a flat spectrum too, but no noise between their dots.
     steps = bands[-1].flatten(1).abs()
     still = (steps < _STILL * span[:, None]).sum(1) / (steps == steps).sum(1)
-    return even.flatten() & flat & strong & shows & (still < slack * _MOST_STILL)
+    return even.flatten() & flat & strong & shows & whole & (still < slack * _MOST_STILL)
 
 
 def _haar(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -72,7 +72,14 @@ def test_a_scene_that_is_fainter_than_its_noise_gets_the_general_networks(contra
     assert not estimate_noise(add_noise(contrast * camera(), 25, seed=0)).white
 
 
-def test_the_choice_ignores_units_and_gaps(rng):
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_a_frame_with_large_gaps_gets_the_general_networks(value):
+    noisy = camera(sigma=25)
+    noisy[:50] = value
+    assert not estimate_noise(noisy).white
+
+
+def test_the_choice_ignores_units_and_small_gaps(rng):
     noisy = camera(sigma=25)
     noisy[rng.random(noisy.shape) < 0.02] = noisy[:40, :50] = np.nan
     assert estimate_noise(1e-9 * noisy - 3e-7).white
