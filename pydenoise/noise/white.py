@@ -47,7 +47,7 @@ def is_white(
     finest = powers[:, -1:]
     even = quantile(finest, 0.75) < slack * _MOST_UNEVEN * quantile(finest, 0.1)
     # Shot noise on a dim specimen can be that even, but it grows with the light.
-    light = means.nanmean((1, 2, 3))[:, None] / 4
+    light = means.nanmean((1, 2, 3))[:, None] / 4  # each Haar step doubles a mean
     bright = light > quantile(light, 0.5)
     lit, dark = (quantile(finest.masked_fill(other, torch.nan), 0.5) for other in (~bright, bright))
     even &= lit < slack * _MOST_GROWTH * dark

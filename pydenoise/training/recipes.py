@@ -141,10 +141,8 @@ def white_recipe(rng: Generator, channels: int) -> Recipe:
     kind = _WHITE_KINDS[rng.choice(len(_WHITE_KINDS), p=_WHITE_SHARES[channels])]
     recipe = kind(rng)
     recipe.whole_pixels, recipe.clip = rng.random() < 0.55, rng.random() < 0.2
-    if (
-        kind is _strong_gaussian and rng.random() < 0.2
-    ):  # too little correlation for `is_white` to see
-        recipe.blur = rng.uniform(0.3, 0.43)
+    if kind is _strong_gaussian and rng.random() < 0.2:
+        recipe.blur = rng.uniform(0.3, 0.43)  # too little correlation for `is_white` to see
     if rng.random() < 0.12:  # a large image's overview can miss these
         _add_hits(recipe, rng, 500)
     return recipe
