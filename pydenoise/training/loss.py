@@ -56,7 +56,8 @@ def _best(network: Cascade, batch: Batch) -> tuple[Tensor, Tensor]:
             if turn.stage == "finisher":
                 break
             draft = draft.mended(network.play(draft, fit, turn), following.stage)
-    errors = _errors(network.finish(draft, fit), batch)
+    # Only the views' mean is judged, so each can leave to the other what that sees better.
+    errors = _errors(network.play(draft, fit, turn), batch)
     return _balanced(errors), errors
 
 
