@@ -75,9 +75,10 @@ inline Index weight_gradient(const Device& device, Padded input, Padded gradient
         transform_gradient(tiles[t], outputs, out.from(0, t * outputs));
       }
       for (Index i = 0; i < 36; ++i) {
+        float* sum = sums + (task * 36 + i) * size;
         multiply<float>({in.from(i, 0).data, 1, inputs}, {out.from(i, 0).data, outputs},
-                        {sums + (task * 36 + i) * size, outputs}, inputs, count, outputs,
-                        first > begin);
+                        {sum, outputs}, inputs, count, outputs, first > begin,
+                        Ahead(sum + size, i < 35 ? size : 0));
       }
     } while ((first += kTiles) < end);
   });

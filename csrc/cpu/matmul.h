@@ -14,6 +14,8 @@ struct Matrix {
   }
 };
 
+constexpr Index kLineBytes = 64;
+
 // Memory that is needed next, fetched a little at a time while the arithmetic is busy.
 class Ahead {
  public:
@@ -23,7 +25,7 @@ class Ahead {
       : next_(reinterpret_cast<const char*>(start)), end_(next_ + count * sizeof(T)) {}
 
   PD_INLINE void fetch(Index lines) {
-    for (; lines > 0 && next_ < end_; --lines, next_ += 64) __builtin_prefetch(next_, 0, 2);
+    for (; lines > 0 && next_ < end_; --lines, next_ += kLineBytes) __builtin_prefetch(next_, 0, 2);
   }
 
  private:
@@ -39,7 +41,9 @@ PD_INLINE V add_product(V sum, V a, V b) {
 template <int rows, int vectors, class T>
 PD_INLINE void multiply_block(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Index depth,
                               bool add, Ahead& ahead) {
-  ahead.fetch(depth * vectors / 2);
+  // In step with a, or with a b that serves 16 rows. Any faster, and the arithmetic would wait.
+  constexpr Index bytes = rows * most<Index>(sizeof(T), vectors * kVectorBytes / 16);
+  ahead.fetch(ceil_div(depth * bytes, kLineBytes));
   Vec<T> sums[rows][vectors];
   PD_UNROLL for (int i = 0; i < rows; ++i) {
     PD_UNROLL for (int j = 0; j < vectors; ++j) {

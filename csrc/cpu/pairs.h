@@ -36,7 +36,8 @@ PD_INLINE Vec<Pair> narrow(Vec<float> a, Vec<float> b) {
 
 PD_INLINE Vec<Pair> add_product(Vec<Pair> sum, Vec<Pair> a, Vec<Pair> b) {
   sum += (Vec<Pair>)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-  asm("" : "+x"(sum));  // or GCC regroups the additions, and runs out of registers
+  // Without this GCC regroups the additions and spills. As an output, the sum would be copied.
+  asm volatile("" : : "x"(sum));
   return sum;
 }
 #else

@@ -30,6 +30,8 @@ class Winograd {
 
  private:
   static constexpr Index kMostTiles = 16;
+  // Smaller matrices stay in the second cache, which is larger beside AVX-512.
+  static constexpr Index kCachedWeights = kVectorBytes == 64 ? 4000 : 1000;
 
   // Enough tiles to pay for reading the weights, unless those stay in the first cache.
   static constexpr Index batch_size(bool pairs, Index inputs, Index outputs) {
@@ -75,7 +77,7 @@ class Winograd {
     for (Index i = 0; i < 36; ++i) {
       if (kVectorBytes == 64) fetch_pixels(i, batch, count, pitch, outputs);
       const T* weights = reinterpret_cast<const T*>(layer_.weights) + i * size;
-      const Ahead ahead(weights + size, i < 35 && size > 4000 ? size : 0);
+      const Ahead ahead(weights + size, i < 35 && size > kCachedWeights ? size : 0);
       multiply<T>({in.from(i - i % packed, i % packed).data, pitch, packed}, {weights, outputs},
                   {out.from(i, 0).data, outputs}, count, inputs / packed, outputs, false, ahead);
     }
