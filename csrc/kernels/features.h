@@ -9,7 +9,7 @@
 
 namespace pydenoise::PD_TARGET {
 
-constexpr int kKeepBias = 3, kDropBias = 5, kUnexplained = 7;
+constexpr int kKeepBias = 3, kDropBias = 5, kUnexplained = 7, kMostDoubt = 8;
 
 template <class T>
 PD_INLINE Vec<T> squash(Vec<T> x) {
@@ -161,10 +161,22 @@ void pilot_result(const Device& device, Shape shape, Index channels, const T* im
           const Vec<T> keep = at.kind(0).get(answer);
           const Vec<T> correction = unit * at.kind(1).get(answer);
           const Vec<T> error = unit * exponential<T>(clamp(at.kind(2).get(answer) - 1, T(8)));
-          at.put(estimate, gate<T>(at.get(median), at.get(image), keep, unit) + correction);
-          at.put(doubt, error);
+          const Vec<T> centre = at.get(median), value = at.get(image);
+          at.put(estimate, gate<T>(centre, value, keep, unit) + correction);
+          at.put(doubt, least(error, T(kMostDoubt) * unit + magnitude(value - centre)));
         });
   }
+}
+
+// `relief` is the reciprocal of the variance factor.
+template <class T, int K>
+PD_INLINE Vec<T> held(const Mixture<T, K>& mixture, Vec<T> residual, Vec<T> doubt, Vec<T> relief) {
+  const Vec<T> square = safe_square<T>(residual), limit = splat(T(kUnexplained * kUnexplained));
+  Vec<T> weights[K];
+  mixture.classify((square + doubt * doubt) * relief, weights);
+  const Vec<T> precision = mixture.mean_precision(weights) * relief;
+  const Vec<T> hold = limit / most(precision * square, limit);
+  return precision * hold * hold;
 }
 
 template <class T, int K>
@@ -201,13 +213,7 @@ Index refiner_planes(const Device& device, Shape shape, Index channels, Index co
           const Vec<T> value = at.get(image), guess = at.get(estimate), error = at.get(doubt);
           const Vec<T> residual = value - guess;
           const Vec<T> relief = 1 / variance_factor(guess - level[at.plane], slope[at.plane]);
-          Vec<T> weights[K];
-          const Vec<T> expected = (safe_square<T>(residual) + error * error) * relief;
-          mixtures[at.plane].classify(expected, weights);
-          const Vec<T> explained = mixtures[at.plane].mean_precision(weights) * relief;
-          const Vec<T> limit = splat(T(kUnexplained * kUnexplained));
-          const Vec<T> hold = limit / most(explained * safe_square<T>(residual), limit);
-          const Vec<T> precision = explained * hold * hold;
+          const Vec<T> precision = held(mixtures[at.plane], residual, error, relief);
           at.put_steps(estimate, per_unit, planes);
           at.kind(2).put(planes, level_off<T>(residual * per_unit));
           at.kind(3).put(planes, level_off<T>(residual * precision * unit));
@@ -225,7 +231,7 @@ void refiner_result(const Device& device, Shape shape, Index channels, const T* 
   for (Index c = 0; c < channels; ++c) {
     device.each<T>(
         shape, PD_LAMBDA(At<T> frame) {
-          const Channel<T> at(frame, c, channels, 3 * channels);
+          const Channel<T> at(frame, c, channels, 4 * channels);
           const Vec<T> unit = frame.get(units), keep = at.kind(0).get(answer) - T(kKeepBias);
           const Vec<T> correction = unit * at.kind(1).get(answer);
           const Vec<T> drop = at.kind(2).get(answer) - T(kDropBias);
@@ -233,6 +239,55 @@ void refiner_result(const Device& device, Shape shape, Index channels, const T* 
           at.put(result, gate<T>(fallback, at.get(image), keep, unit) + correction);
         });
   }
+}
+
+template <class T, int K>
+Index update(const Device& device, Shape shape, Index channels, Index components, const T* image,
+             const T* estimate, const T* doubt, const T* ratios, const T* variances, const T* level,
+             const T* slope, const T* units, const T* result, const T* answer, const T* taps,
+             T* updated, void* scratch) {
+  Arena arena(scratch);
+  auto* mixtures = arena.take<Mixture<T, K>>(shape.planes * channels);
+  T* planes = arena.take<T>(3 * channels * shape.size());
+  if (!scratch) return arena.used();
+
+  set_mixtures(device, shape.planes * channels, ratios, variances, mixtures, components);
+  // `updated` holds the result's doubt until the last pass.
+  for (Index c = 0; c < channels; ++c) {
+    device.each<T>(
+        shape, PD_LAMBDA(At<T> frame) {
+          const Channel<T> at(frame, c, channels, 3 * channels);
+          const Vec<T> error = at.get(doubt), relative = error / frame.get(units);
+          const Vec<T> before = error / root(1 + relative * relative);
+          const Vec<T> logit = Channel<T>(frame, c, channels, 4 * channels).kind(3).get(answer);
+          const Vec<T> spreads[2] = {before, before * exponential<T>(clamp(logit, T(3)))};
+          const Vec<T> starts[2] = {at.get(estimate), at.get(result)}, value = at.get(image);
+          const Vec<T> relief = 1 / variance_factor(starts[0] - level[at.plane], slope[at.plane]);
+          PD_UNROLL for (int i = 0; i < 2; ++i) {
+            const Vec<T> residual = value - starts[i], spread = spreads[i];
+            const Vec<T> grip = held(mixtures[at.plane], residual, spread, relief) * spread;
+            at.kind(i).put(planes, level_off<T>(residual * grip / (1 + grip * spread)));
+          }
+          at.kind(2).put(planes, level_off<T>((starts[1] - starts[0]) / before));
+          at.put(updated, spreads[1]);
+        });
+  }
+  for (Index c = 0; c < channels; ++c) {
+    device.each<T>(
+        shape, PD_LAMBDA(At<T> frame) {
+          const Index count = 3 * channels, first = frame.plane * count;
+          const At<T> at = frame.in(frame.plane * channels + c);
+          Vec<T> rows[3] = {};
+          for (Index p = 0; p < count; ++p) {
+            const T* mine = taps + 9 * (at.plane * count + p);
+            PD_UNROLL for (int i = 0; i < 9; ++i) {
+              rows[i / 3] += mine[i] * at.in(first + p).get(planes, i / 3 - 1, i % 3 - 1);
+            }
+          }
+          at.put(updated, at.get(result) + at.get(updated) * (rows[0] + rows[1] + rows[2]));
+        });
+  }
+  return 0;
 }
 
 }  // namespace pydenoise::PD_TARGET

@@ -117,6 +117,16 @@ class DeviceOperators : public Interface {
                                result);
   }
 
+  Index update(Shape shape, Index channels, Index components, const T* image, const T* estimate,
+               const T* doubt, const T* ratios, const T* variances, const T* level, const T* slope,
+               const T* unit, const T* result, const T* answer, const T* taps, T* updated,
+               void* scratch) const override {
+    const auto kernel =
+        components <= 2 ? kernels::update<T, 2> : kernels::update<T, kMaxComponents>;
+    return kernel(device_, shape, channels, components, image, estimate, doubt, ratios, variances,
+                  level, slope, unit, result, answer, taps, updated, scratch);
+  }
+
  protected:
   Device device_;
 };

@@ -57,7 +57,8 @@ void bind_operators(py::module_& module, const std::string& dtype) {
       .def("pilot_planes", unlocked(&Ops::pilot_planes))
       .def("pilot_result", unlocked(&Ops::pilot_result))
       .def("refiner_planes", unlocked(&Ops::refiner_planes))
-      .def("refiner_result", unlocked(&Ops::refiner_result));
+      .def("refiner_result", unlocked(&Ops::refiner_result))
+      .def("update", unlocked(&Ops::update));
 }
 
 }  // namespace pydenoise

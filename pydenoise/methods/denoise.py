@@ -37,8 +37,8 @@ def denoise(
     """Remove noise of an unknown kind and level, and keep shape, dtype, units and device.
 
     A pilot CNN makes a first estimate, EM fits a noise model to what that removed, and a refiner
-    CNN returns the image. NaN, infinities and constant areas
-    of at least 16×16 pixels stay as they are.
+    CNN returns the image. NaN, infinities and constant areas of at least 16×16 pixels stay as they
+    are.
 
     Parameters
     ----------

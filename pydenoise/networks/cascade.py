@@ -17,6 +17,7 @@ from pydenoise.ops import native
 
 SAMPLE_PIXELS = 1 << 14
 _FADING = 48  # pixels in which what one stage hands on to the next dies away
+_TAP_GAIN = 8  # or the taps would learn far more slowly than the kernels
 
 
 class Draft(NamedTuple):
@@ -67,13 +68,25 @@ class Draft(NamedTuple):
 class _Informed(UNet):
     """A network that is told the noise's shape."""
 
-    def __init__(self, planes: int, channels: int, size: Size) -> None:
-        super().__init__(planes, 3 * channels, size, exact=False)
+    def __init__(self, planes: int, channels: int, answers: int, size: Size) -> None:
+        super().__init__(planes, answers * channels, size, exact=False)
         self.condition = nn.Linear(5 * channels, size.widths[0], bias=False)
 
     def forward(self, planes: Tensor, summary: Tensor) -> Tensor:  # type: ignore[override]
         bias = summary @ self.condition.weight.double().T
         return super().forward(planes, bias.to(planes.dtype))
+
+
+class _Refiner(_Informed):
+    """The noise's shape also sets the taps of the update that follows it."""
+
+    def __init__(self, channels: int, size: Size) -> None:
+        super().__init__(6 * channels + 2, channels, 4, size)
+        self.filters = nn.Parameter(torch.zeros(27 * channels**2, 5 * channels + 1))
+
+    def taps(self, summary: Tensor) -> Tensor:
+        filters = _TAP_GAIN * self.filters.double()
+        return torch.addmm(filters[:, 0], summary, filters[:, 1:].T).to(self.filters.dtype)
 
 
 class Cascade(nn.Module):
@@ -83,8 +96,8 @@ class Cascade(nn.Module):
         super().__init__()
         self.channels, self.sizes = channels, (pilot, refiner, finisher)
         self.pilot = UNet(4 * channels + 1, 3 * channels, pilot, exact=False)
-        self.refiner = _Informed(6 * channels + 2, channels, refiner)
-        self.finisher = _Informed(8 * channels + 2, channels, finisher)
+        self.refiner = _Refiner(channels, refiner)
+        self.finisher = _Informed(8 * channels + 2, channels, 3, finisher)
         # Standard normal values from the golden-ratio sequence: the same on every machine.
         uniform = (
             torch.arange(1, 2 * SAMPLE_PIXELS, dtype=torch.float64, device="cpu")
@@ -142,9 +155,11 @@ class Cascade(nn.Module):
     def refine(self, draft: Draft, fit: NoiseFit) -> Tensor:
         image, centre, _, estimate, doubt, _ = draft
         planes, unit = _passes(estimate).refiner_planes(image, estimate, doubt, fit)
-        answer = self.refiner(planes, _summary(fit))
+        summary = _summary(fit)
+        answer, taps = self.refiner(planes, summary), self.refiner.taps(summary)
         del planes
-        return _passes(answer).refiner_result(image, centre, estimate, unit, answer)
+        result = _passes(answer).refiner_result(image, centre, estimate, unit, answer)
+        return _passes(result, taps).update(image, estimate, doubt, fit, unit, result, answer, taps)
 
     def finish(self, draft: Draft, fit: NoiseFit) -> Tensor:
         """The first planes and the first answer are a Gaussian prior's, so it can start as one."""
@@ -187,8 +202,8 @@ class Cascade(nn.Module):
         return result
 
 
-def _passes(tensor: Tensor) -> ModuleType:
-    return fused if native.can_bypass_torch(tensor) else features
+def _passes(*tensors: Tensor) -> ModuleType:
+    return fused if native.can_bypass_torch(*tensors) else features
 
 
 def _summary(fit: NoiseFit) -> Tensor:

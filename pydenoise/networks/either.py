@@ -1,5 +1,7 @@
 """Two networks of one size as one, with a choice for each frame of a batch."""
 
+from typing import Any, cast
+
 import torch
 from torch import Tensor, nn
 
@@ -23,3 +25,7 @@ class Either(nn.Module):
         )
         result = first.new_empty(len(self.chosen), *first.shape[1:])
         return result.index_copy_(0, places[0], first).index_copy_(0, places[1], second)
+
+    def taps(self, summary: Tensor) -> Tensor:
+        first, second = (cast(Any, stage).taps(summary) for stage in (self.first, self.second))
+        return torch.where(self.chosen[:, None], first, second)

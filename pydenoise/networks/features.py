@@ -16,6 +16,7 @@ from pydenoise.ops import em
 REACH = 32  # how far a pixel of these planes can see: three medians, a blur and an interpolation
 KEEP_BIAS, DROP_BIAS = 3, 5  # the refiner's gates are shut until it opens them
 _UNEXPLAINED = 7  # standard deviations of its own component, beyond which a pixel lets go
+_MOST_DOUBT = 8  # times the local scale
 
 
 def _median_of_five(values: list[Tensor]) -> Tensor:
@@ -121,16 +122,25 @@ def pilot_result(
     """The pilot's estimate, and the standard deviation of its error.
 
     A gate takes out impulses of any height, by going from the pixel to its median. All else that
-    the network adds is in units of the noise.
+    the network adds is in units of the noise. The doubt is held to what the pixel's surroundings
+    allow: on stars in a black sky it can be a hundred times too high, and would spoil the fit.
     """
     keep, correction, doubt = answer.chunk(3, 1)
     estimate = gate(centre, image, keep, scale) + scale * correction
-    return estimate, scale * (doubt - 1).clamp(-8, 8).exp()
+    most = _MOST_DOUBT * scale + (image - centre).abs()
+    return estimate, (scale * (doubt - 1).clamp(-8, 8).exp()).minimum(most)
 
 
 def _precision(residual: Tensor, doubt: Tensor, factor: Tensor, fit: NoiseFit) -> Tensor:
     expected = ((residual.square() + doubt.square()) / factor).sqrt().detach()
     return em.precision(expected, fit.ratios, fit.variances) / factor
+
+
+def _held(residual: Tensor, doubt: Tensor, factor: Tensor, fit: NoiseFit) -> Tensor:
+    """The precision, which lets go of the rare hot pixels that the fit's sample missed."""
+    precision = _precision(residual, doubt, factor, fit)
+    surprise = (precision * residual.square()).detach()
+    return precision * (_UNEXPLAINED**2 / surprise.clamp_min(_UNEXPLAINED**2)).square()
 
 
 def refiner_planes(
@@ -141,10 +151,7 @@ def refiner_planes(
     factor = fit.factor(estimate)
     sigma = typical_sigma(fit.ratios, fit.variances)
     unit = (sigma[..., None].square() * factor).mean(1, keepdim=True).sqrt()
-    precision = _precision(residual, doubt, factor, fit)
-    # Rare hot pixels escape the sample that is fitted, and no component explains them.
-    surprise = (precision * residual.square()).detach()
-    precision = precision * (_UNEXPLAINED**2 / surprise.clamp_min(_UNEXPLAINED**2)).square()
+    precision = _held(residual, doubt, factor, fit)
     planes = [
         steps(estimate, unit),
         _level_off(residual / unit),
@@ -161,9 +168,42 @@ def refiner_result(
     image: Tensor, centre: Tensor, estimate: Tensor, unit: Tensor, answer: Tensor
 ) -> Tensor:
     """One gate gives back a pixel that the pilot took out. The other takes out one that it left."""
-    keep, correction, drop = answer.chunk(3, 1)
+    keep, correction, drop, _ = answer.chunk(4, 1)
     fallback = gate(estimate, centre, drop - DROP_BIAS, unit)
     return gate(fallback, image, keep - KEEP_BIAS, unit) + unit * correction
+
+
+def update(
+    image: Tensor,
+    estimate: Tensor,
+    doubt: Tensor,
+    fit: NoiseFit,
+    unit: Tensor,
+    result: Tensor,
+    answer: Tensor,
+    taps: Tensor,
+) -> Tensor:
+    """One more EM step, from the `result` that the refiner's `answer` made of the `estimate`.
+
+    Each pixel is classified again, and pulls on the result as far as the refiner doubts that.
+    `taps` (B, 27C²) filter the pulls before and after, and the change. These are products, which
+    a small network could only approximate.
+    """
+    frames, channels, height, width = image.shape
+    factor = fit.factor(estimate)
+    before = doubt * torch.rsqrt(1 + (doubt / unit).square())
+    after = before * answer.chunk(4, 1)[3].clamp(-3, 3).exp()
+
+    def pull(start: Tensor, spread: Tensor) -> Tensor:
+        residual = image - start
+        weight = _held(residual, spread, factor, fit) * spread.square()
+        return residual / spread * weight / (1 + weight)
+
+    planes = [pull(estimate, before), pull(result, after), (result - estimate) / before]
+    padded = F.pad(_level_off(torch.cat(planes, 1)), [1] * 4, mode="replicate")
+    shifted = [padded[:, :, y : y + height, x : x + width] for y in range(3) for x in range(3)]
+    step = taps.view(frames, channels, -1) @ torch.stack(shifted, 2).flatten(3).flatten(1, 2)
+    return result + after * step.view_as(result)
 
 
 def synthesis(

@@ -85,3 +85,20 @@ def refiner_result(
     result = native.empty(image)
     native.call("refiner_result", *_frames(image), image, centre, estimate, unit, answer, result)
     return result
+
+
+def update(
+    image: Tensor,
+    estimate: Tensor,
+    doubt: Tensor,
+    fit: NoiseFit,
+    unit: Tensor,
+    result: Tensor,
+    answer: Tensor,
+    taps: Tensor,
+) -> Tensor:
+    updated, sizes = native.empty(image), (*_frames(image), fit.ratios.shape[-1])
+    model = fit.ratios, fit.variances, fit.level, fit.slope
+    given = image, estimate, doubt, *model, unit, result, answer, taps
+    native.call("update", *sizes, *given, updated, scratch=True)
+    return updated

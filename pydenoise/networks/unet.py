@@ -34,10 +34,10 @@ class Size(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """How far an output pixel can see, rounded up to the stride."""
+        """How far an output pixel can see, after a further 3×3 filter. It is in whole strides."""
         convolutions = [2 * count for count in self.blocks]
         pixels = sum(n * step for n, step in zip(convolutions, (2, 4, 8, 4, 2), strict=True))
-        return -(-(pixels + 2 * 2 + STRIDE - 1) // STRIDE) * STRIDE
+        return -(-(pixels + 2 * 2 + STRIDE) // STRIDE) * STRIDE
 
 
 def _padded(length: int, stride: int = STRIDE, least: int = LEAST_SIDE) -> int:

@@ -75,7 +75,7 @@ def _fast(network: Cascade, batch: Batch) -> tuple[Tensor, Tensor]:
     pilot = _balanced(_errors(draft.estimate, batch)) + 0.02 * student_t
 
     keep = answers[0].chunk(3, 1)[0]
-    late_keep, _, drop = answers[1].chunk(3, 1)
+    late_keep, _, drop, _ = answers[1].chunk(4, 1)
     gates = [
         (keep, draft.centre, noisy),
         (late_keep - KEEP_BIAS, fixed.estimate, noisy),

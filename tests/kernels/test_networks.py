@@ -41,16 +41,35 @@ def test_fused_passes(put, rng, shape):
 
     image = torch.tensor(rng.standard_t(2, shape)).float().double().clamp(-20, 9)
     limits = torch.tensor([-20.0, 9.0, 0.25]).double().expand(frames, channels, 3)
-    answer = 20 * random(frames, 3 * channels, *shape[2:]) - 8
+    answer = 20 * random(frames, 4 * channels, *shape[2:]) - 8
     fit = NoiseFit(*(random(frames, channels, n) for n in (3, 3, 1, 1, 2)), limits)
     centre = agree("median", image)
     scale = agree("local_scale", image, centre)
     agree("steps", image, random(frames, 1, 1, 1))
     agree("pilot_planes", image, centre, scale, limits)
-    agree("pilot_result", image, centre, scale, answer)
+    agree("pilot_result", image, centre, scale, answer[:, : 3 * channels])
     _, unit = agree("refiner_planes", image, random(*shape), random(*shape), fit)
     agree("finisher_planes", image, random(*shape), random(*shape), fit, -image, unit)
     agree("refiner_result", image, centre, random(*shape), unit, answer)
+    taps = random(frames, 27 * channels**2) - 0.6
+    drafted = random(*shape), random(*shape)
+    for model in fit, fit._replace(ratios=fit.ratios[..., :2], variances=fit.variances[..., :2]):
+        agree("update", image, *drafted, model, unit, random(*shape), answer - 4, taps)
+
+
+@pytest.mark.parametrize("passes", [features, fused])
+def test_the_update_can_take_a_wiener_step_that_no_hot_pixel_joins(passes):
+    zero = torch.zeros(1, 1, 24, 24)
+    image, sigma, doubt = zero + 0.1, 2.0, 1.5
+    image[..., 9, 9] = 1e6
+    fit = NoiseFit(*(torch.tensor([[[x]]]) for x in (1.0, sigma**2, 0.0, 0.0, 0.0, 0.0)))
+    taps = torch.zeros(1, 3, 3, 3)
+    taps[0, 1, 1, 1] = 2  # the planes are at half scale
+    draft, answer = (image, zero, zero + doubt), zero.repeat(1, 4, 1, 1)
+    found = passes.update(*draft, fit, zero + sigma, zero, answer, taps.flatten(1))
+    variance = 1 / (doubt**-2 + sigma**-2)
+    expected = image.where(image < 1, 0) * variance / (variance + sigma**2)
+    torch.testing.assert_close(found, expected, atol=1e-6, rtol=0)
 
 
 def test_no_zinger_sways_the_median_wherever_it_is():

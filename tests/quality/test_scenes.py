@@ -77,10 +77,11 @@ def test_hot_pixels_go_and_stars_stay(rng, fwhm):
 
 
 @pytest.mark.parametrize("hot_pixels", [0, 0.001])
-def test_counted_photons_on_a_background_of_exactly_zero(hot_pixels):
+@pytest.mark.parametrize("seed", range(6))
+def test_counted_photons_on_a_background_of_exactly_zero(hot_pixels, seed):
     light = stars(np.geomspace(20, 100, 9), 6)
-    noisy = add_noise(light, gain=1, hot_pixels=hot_pixels, hot_level=20, seed=0).round()
-    assert rms(denoise(noisy), light) < 0.8 * rms(add_noise(light, gain=1, seed=0), light)
+    noisy = add_noise(light, gain=1, hot_pixels=hot_pixels, hot_level=20, seed=seed).round()
+    assert rms(denoise(noisy), light) < 0.5 * rms(add_noise(light, gain=1, seed=seed), light)
 
 
 @pytest.mark.parametrize("quality", ["fast", "best"])

@@ -133,6 +133,10 @@ class Operators {
   virtual void refiner_result(Shape, Index channels, const T* image, const T* median,
                               const T* estimate, const T* unit, const T* answer,
                               T* result) const = 0;
+  virtual Index update(Shape, Index channels, Index components, const T* image, const T* estimate,
+                       const T* doubt, const T* ratios, const T* variances, const T* level,
+                       const T* slope, const T* unit, const T* result, const T* answer,
+                       const T* taps, T* updated, void* scratch) const = 0;
 };
 
 // Dense products, for which a GPU has libraries of its own.
